@@ -2,6 +2,7 @@
 
 import numbers
 import operator
+import os
 from typing import Any
 
 from . import _core
@@ -30,10 +31,23 @@ def as_int(value: Any, name: str) -> int:
     return number
 
 
-def as_seconds(value: Any, name: str) -> float:
+def as_number(value: Any, name: str, kind: str = "a number") -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number of seconds, got {value!r:.60}")
+        raise TypeError(f"{name} must be {kind}, got {value!r:.60}")
     return float(value)
+
+
+def as_seconds(value: Any, name: str) -> float:
+    return as_number(value, name, "a number of seconds")
+
+
+def as_path(value: Any, name: str = "path") -> str:
+    if not isinstance(value, str | bytes | os.PathLike):
+        raise TypeError(f"{name} must be a file's name or a Path, got {value!r:.60}")
+    path = os.fsdecode(value)
+    if not path or "\0" in path:
+        raise ValueError(f"{name} must be a file's name, got {path!r:.60}")
+    return path
 
 
 def require_callable(value: object, name: str, *, optional: bool = False) -> None:
