@@ -9,7 +9,11 @@ namespace brim::bindings {
 void bind_governor(nb::module_& m) {
   nb::class_<Governor>(m, "Governor")
       .def(nb::init<double, double>(), "high"_a, "low"_a)
-      .def("observe", &Governor::observe, "peak"_a, "resting"_a, "capacity"_a, "at_most"_a.none())
+      .def(
+          "observe",
+          [](Governor& governor, Bytes peak, Bytes resting, Bytes capacity, Bytes held,
+             Bytes at_most) { governor.observe({peak, resting, capacity, held, at_most}); },
+          "peak"_a, "resting"_a, "capacity"_a, "held"_a, "at_most"_a)
       .def("usage", &Governor::usage)
       .def("should_shrink", &Governor::should_shrink)
       .def("can_grow", &Governor::can_grow)

@@ -6,6 +6,7 @@ NB_MODULE(_core, m) {
   m.doc() = "brim's C++ core. Private: use the names in `brim`.";
   m.attr("version") = BRIM_VERSION;
   bind_error(m);
+  bind_arguments(m);
   bind_units(m);
   bind_devices(m);
   bind_recording(m);

@@ -7,31 +7,55 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "arguments.hpp"
 #include "bindings.hpp"
+#include "sizing/profile_file.hpp"
 #include "sizing/profile_state.hpp"
+#include "sizing/reuse.hpp"
 
 namespace brim::bindings {
 
 void bind_profile(nb::module_& m) {
-  using Numbers = std::vector<std::int64_t>;
   nb::class_<Profile>(m, "Profile")
       .def(nb::init<const Profile&>())
       .def(
           "batch_size",
-          [](const Profile& profile, Profile::Length length, const std::optional<Numbers>& sizes) {
-            return sizes ? profile.batch_size(length, *sizes) : profile.batch_size(length);
+          [](const Profile& profile, nb::handle length, nb::handle sizes) {
+            const Profile::Length longest = as_optional_int(length, "length");
+            return sizes.is_none() ? profile.batch_size(longest)
+                                   : profile.batch_size(longest, as_ints(sizes, "sizes"));
           },
           "length"_a = nb::none(), nb::kw_only(), "sizes"_a = nb::none(),
-          "Return the largest batch that fits, of `sizes` if given, or raise DoesNotFit.")
-      .def("peak", &Profile::peak, "batch_size"_a, "length"_a = nb::none(),
-           "Return the bytes that such a batch adds at its peak, erring high.")
+          nb::sig("def batch_size(self, length: int | None = None, *, "
+                  "sizes: collections.abc.Iterable[int] | None = None) -> int"),
+          "Return the largest batch that fits, of `sizes` if given, or raise DoesNotFit.\n\n"
+          "Without a `length`, it answers for the longest that was calibrated.")
+      .def(
+          "peak",
+          [](const Profile& profile, nb::handle batch_size, nb::handle length) {
+            return profile.peak(as_int(batch_size, "batch_size"),
+                                as_optional_int(length, "length"));
+          },
+          "batch_size"_a.none(), "length"_a = nb::none(),
+          nb::sig("def peak(self, batch_size: int, length: int | None = None) -> int"),
+          "Return the bytes that such a batch adds at its peak, erring high.")
       .def(
           "batches",
-          [](const Profile& profile, const Numbers& lengths) { return profile.batches(lengths); },
-          "lengths"_a, "Return the items' indices in batches that fit, longest first.")
-      .def("observe", &Profile::observe, "batch_size"_a, "length"_a.none(), "peak"_a,
-           "Refine the profile with the bytes that a real batch added to an empty cache.")
-      .def("save", &Profile::save, "path"_a, "Write the profile as JSON, in one step.")
+          [](const Profile& profile, nb::handle lengths) {
+            return profile.batches(as_ints(lengths, "lengths"));
+          },
+          "lengths"_a.none(),
+          nb::sig("def batches(self, lengths: collections.abc.Iterable[int]) -> list[list[int]]"),
+          "Return the items' indices in batches that fit, longest first: a `batch_sampler`.")
+      .def(
+          "observe",
+          [](Profile& profile, nb::handle batch_size, nb::handle length, nb::handle peak) {
+            profile.observe(as_int(batch_size, "batch_size"), as_optional_int(length, "length"),
+                            Bytes{as_int(peak, "peak")});
+          },
+          "batch_size"_a.none(), "length"_a.none(), "peak"_a.none(),
+          nb::sig("def observe(self, batch_size: int, length: int | None, peak: int) -> None"),
+          "Refine the profile with the bytes that a real batch added to an empty cache.")
       .def_prop_ro("device", &Profile::device, "The device that limits the work.")
       .def_prop_ro("total", &Profile::total, "The device's bytes.")
       .def_prop_ro("context", &Profile::context, "Bytes of the CUDA context and other processes.")
@@ -40,17 +64,20 @@ void bind_profile(nb::module_& m) {
       .def_prop_ro("max_length", &Profile::max_length, "None where the work has no lengths.")
       .def("__str__", [](const Profile& profile) { return to_string(profile); });
 
+  m.def("save_profile", &Profile::save);
   m.def("load_profile", [](const std::filesystem::path& path) { return Profile::load(path); });
-  m.def("profile_to_json", [](const Profile& profile) { return profile.to_json(); });
-  m.def("profile_from_json", &Profile::from_json);
+  m.def("profile_to_json", profile_to_json);
+  m.def("profile_from_json", profile_from_json);
   m.def("require_conditions", require_conditions);
-  m.def("conditions_of", [](const Profile& profile) { return profile.state().conditions; });
+  m.def("conditions_of",
+        [](const Profile& profile) { return Profile::State::of(profile).conditions; });
   m.def("set_conditions", [](Profile& profile, const Conditions& conditions) {
-    profile.state().conditions = conditions;
+    Profile::State::of(profile).conditions = conditions;
   });
   m.def("devices_of", [](const Profile& profile) {
     std::vector<std::string> devices;
-    for (const Account& account : profile.state().accounts) devices.push_back(account.device);
+    for (const Account& account : Profile::State::of(profile).accounts)
+      devices.push_back(account.device);
     return devices;
   });
   m.def("card_condition", card_condition);

@@ -10,7 +10,6 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -66,18 +65,12 @@ class Profile {
   /// Throws Error, naming the difference, if a condition in `now` had another value when measured.
   [[nodiscard]] static Profile load(const std::filesystem::path& path, const Conditions& now = {});
 
-  [[nodiscard]] std::string to_json() const;
-  [[nodiscard]] static Profile from_json(std::string_view text);
-
   Profile(const Profile& other);
   Profile& operator=(const Profile& other);
   ~Profile();
 
-  /// Private to brim.
-  struct State;
+  struct State;  ///< Opaque: only brim can make one.
   explicit Profile(State state);
-  [[nodiscard]] State& state() { return *state_; }
-  [[nodiscard]] const State& state() const { return *state_; }
 
  private:
   std::unique_ptr<State> state_;

@@ -1,13 +1,14 @@
 """Turning users' arguments into the types that the core takes. The core checks their values."""
 
 import numbers
-import operator
 import os
 from typing import Any
 
 from . import _core
 
 Budget = float | int | str
+
+as_int = _core.as_int
 
 
 def as_budget(budget: Budget) -> float | int:
@@ -19,16 +20,6 @@ def as_budget(budget: Budget) -> float | int:
             f'budget must be a share (0.9), bytes (an int) or a size ("6GiB"), got {budget!r}'
         )
     return as_int(budget, "budget") if isinstance(budget, numbers.Integral) else float(budget)
-
-
-def as_int(value: Any, name: str) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be a whole number, got {value!r:.60}") from None
-    if abs(number) >= 2**63:
-        raise ValueError(f"{name} is out of range: {number}")
-    return number
 
 
 def as_number(value: Any, name: str, kind: str = "a number") -> float:

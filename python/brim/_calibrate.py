@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable
 
 from . import _core, frameworks
-from ._arguments import Budget, as_budget, as_int, require_callable
+from ._arguments import Budget, as_budget, as_int, as_number, require_callable
 from ._errors import DoesNotFit
 from ._profile import Profile, measured_here
 from ._progress import progress_bar
@@ -42,13 +42,11 @@ def calibrate(
         DoesNotFit: If even one item of `min_length` is too much.
     """
     require_callable(run, "run")
-    if not isinstance(safety_factor, int | float):
-        raise TypeError(f"safety_factor must be a number, got {safety_factor!r}")
     calibration = _core.Calibration(
         None if max_length is None else as_int(max_length, "max_length"),
         as_int(min_length, "min_length"),
         as_budget(budget),
-        safety_factor,
+        as_number(safety_factor, "safety_factor"),
     )
     runner = Runner(calibration.sizer, device)
 

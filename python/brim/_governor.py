@@ -1,7 +1,7 @@
 """Steering the batch size of a loop that the user keeps."""
 
 from . import _core, _devices, _peaks
-from ._arguments import as_int
+from ._arguments import as_int, as_number
 from ._runner import budgeted_allocators, log
 from .frameworks import Allocator
 
@@ -21,7 +21,7 @@ class Governor:
     """
 
     def __init__(self, device: object = None, *, high: float = 0.9, low: float = 0.7) -> None:
-        self._policy = _core.Governor(high, low)
+        self._policy = _core.Governor(as_number(high, "high"), as_number(low, "low"))
         self._device = None if device is None else _devices.name_of(device)
         self._measurement = _peaks.Measurement()
         # Later readings may include a batch that is still alive.
@@ -64,4 +64,4 @@ class Governor:
             peak = self._measurement.so_far()[allocator]
             resting = min(now.needed, self._resting.get(allocator, 0))
             capacity = now.reserved + allocator.room().spare
-            self._policy.observe(peak.needed, resting, capacity, peak.at_most)
+            self._policy.observe(peak.needed, resting, capacity, now.needed, peak.at_most)

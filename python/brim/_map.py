@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from . import _core, _failures, _results
 from ._arguments import Budget, as_budget, as_int, require_callable
-from ._profile import Profile, lengths_of, require_profile
+from ._profile import Profile, length_of, require_profile
 from ._progress import progress_bar
 from ._runner import Runner
 
@@ -54,7 +54,7 @@ def map(
         ['BRIM', 'IT']
     """
     job = _Job(fn, length, device, budget, profile, max_batch_size, on_error)
-    return list(job.run(iter(_listed(items)), None, _count(items), progress))
+    return list(job.run(_iterator(items), None, _count(items), progress))
 
 
 def imap(
@@ -77,7 +77,7 @@ def imap(
     if as_int(window, "window") < 1:
         raise ValueError(f"window must be at least 1, got {window}")
     job = _Job(fn, length, device, budget, profile, max_batch_size, on_error)
-    return job.run(iter(_listed(items)), window, _count(items), progress)
+    return job.run(_iterator(items), window, _count(items), progress)
 
 
 class _Job:
@@ -128,7 +128,7 @@ class _Job:
         places, lengths = [], []
         for place, item in enumerate(items):
             try:
-                lengths += lengths_of([item], self._length, self._profile)
+                lengths.append(length_of(item, self._length, self._profile))
             except Exception as error:
                 if self._on_error is None:
                     raise
@@ -163,10 +163,12 @@ class _Job:
         return finished.result
 
 
-def _listed(items: Iterable[T]) -> Iterable[T]:
+def _iterator(items: Iterable[T]) -> Iterator[T]:
     if isinstance(items, str | bytes):
         raise TypeError("items is one string. Put it in a list, or split it into items.")
-    return items
+    if not isinstance(items, Iterable) and not hasattr(items, "__getitem__"):
+        raise TypeError(f"items must be a list or another iterable, got {type(items).__name__}")
+    return iter(items)
 
 
 def _count(items: object) -> int | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _core, _devices, frameworks
-from ._arguments import as_int
+from ._arguments import as_int, as_path
 from ._errors import Error
 
 if TYPE_CHECKING:
@@ -18,6 +18,15 @@ class Profile(_core.Profile):
     `calibrate` makes one. Printed, it shows the device's account and a table of batch sizes.
     """
 
+    def __init__(self, measured: _core.Profile | None = None, *_: object, **__: object) -> None:
+        if not isinstance(measured, _core.Profile):
+            raise TypeError("a Profile comes from brim.calibrate or Profile.load")
+        super().__init__(measured)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the profile as JSON. A file that is there is replaced, in one step."""
+        _core.save_profile(self, as_path(path))
+
     @staticmethod
     def load(path: str | os.PathLike[str], *, device: object = None) -> "Profile":
         """Read a saved profile. Its budget is lowered if less memory is available now.
@@ -28,13 +37,14 @@ class Profile(_core.Profile):
             Error: If it is damaged, or was measured on another card, with another version of the
                 framework or with other allocator settings.
         """
-        profile = Profile(_core.load_profile(os.fspath(path)))
+        path = as_path(path)
+        profile = Profile(_core.load_profile(path))
         _core.move_to(profile, _devices.name_of(device))
         devices = _devices_of(profile)
         if any(name != "cpu" and ":" not in name for name in devices):
             raise Error(f"cannot load {path}: its list of devices is damaged. Calibrate again.")
         now = _cards(devices) | frameworks.conditions(_core.conditions_of(profile))
-        _core.require_conditions(profile, now, os.fspath(path))
+        _core.require_conditions(profile, now, path)
         for name in devices:
             memory = _devices.memory(name)
             _core.lower_budget(profile, name, memory.available, memory.allocated or 0)
@@ -46,7 +56,7 @@ class Profile(_core.Profile):
 
         figure = draw(self)
         if path is not None:
-            figure.savefig(path)
+            figure.savefig(as_path(path))
         return figure
 
     def __repr__(self) -> str:
@@ -72,13 +82,17 @@ def require_profile(value: object, *, optional: bool = False) -> None:
         )
 
 
+def length_of(item: Any, length: Callable[[Any], int] | None, profile: Profile | None) -> int:
+    """With no `length`, every item counts as the longest that the profile was made for."""
+    if length is None:
+        return (profile and profile.max_length) or 1
+    return as_int(length(item), "what `length` returns")
+
+
 def lengths_of(
     items: Sequence[Any], length: Callable[[Any], int] | None, profile: Profile | None
 ) -> list[int]:
-    """With no `length`, every item counts as the longest that the profile was made for."""
-    if length is None:
-        return [(profile and profile.max_length) or 1] * len(items)
-    return [as_int(length(item), "what `length` returns") for item in items]
+    return [length_of(item, length, profile) for item in items]
 
 
 def _unpickle(text: str) -> Profile:

@@ -100,7 +100,7 @@ Profile Calibration::profile() const {
 }
 
 bool Calibration::is_on_host() const {
-  return std::ranges::all_of(sizer_.state().accounts, &Account::is_host);
+  return std::ranges::all_of(sizer_.state().accounts, is_host, &Account::device);
 }
 
 std::int64_t Calibration::wanted_size(std::int64_t length) const {

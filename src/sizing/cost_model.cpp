@@ -180,8 +180,8 @@ void CostModel::find_overheads() {
 
   Bytes rounding;
   for (const Observation& observation : observations_) {
-    if (observation.peak)
-      rounding = std::max(rounding, *observation.peak - peak(observation.shape));
+    if (!observation.peak) continue;
+    rounding = std::max(rounding, *observation.peak - peak(observation.shape));
   }
   rounding_ = rounding;
 }

@@ -6,7 +6,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "sizing/profile_state.hpp"
+#include "sizing/checks.hpp"
+#include "sizing/shape.hpp"
 
 namespace brim {
 
@@ -17,51 +18,73 @@ Governor::Governor(double high, double low) : high_{high}, low_{low} {
       high, low)};
 }
 
-void Governor::observe(Bytes peak, Bytes resting, Bytes capacity, std::optional<Bytes> at_most) {
-  if (capacity <= Bytes{} || resting < Bytes{}) {
+void Governor::observe(const Reading& reading) {
+  if (reading.capacity <= Bytes{} || reading.resting < Bytes{}) {
     throw std::invalid_argument{"capacity must be positive, and resting memory not negative"};
   }
-  peak = std::max(peak, resting);
-  const Load now{peak, resting, capacity, std::max(peak, at_most.value_or(peak))};
-  const Load before = load_.value_or(now);
-  load_ = {std::max(before.peak, now.peak), std::min(before.resting, now.resting), capacity,
-           std::max(before.at_most, now.at_most)};
+  const Reading before = worst_.value_or(reading);
+  worst_ = reading;
+  worst_->peak = std::max({before.peak, reading.peak, reading.resting});
+  worst_->resting = std::min(before.resting, reading.resting);
+  worst_->at_most = std::max({before.at_most, reading.at_most, std::optional{worst_->peak}});
 }
 
 std::optional<double> Governor::usage() const {
-  return load_ ? std::optional{load_->peak / load_->capacity} : std::nullopt;
+  return worst_ ? std::optional{worst_->peak / worst_->capacity} : std::nullopt;
 }
+
+bool Governor::should_shrink() const { return usage() > high_; }
+
+bool Governor::can_grow() const { return worst_ && *worst_->at_most / worst_->capacity < low_; }
 
 std::int64_t Governor::adjust(std::int64_t batch_size) {
   checked_batch_size(batch_size);
-  const bool shrink = should_shrink();
-  const bool grow = can_grow();
-  const auto load = std::exchange(load_, std::nullopt);
-  if (load && !shrink && batch_size >= too_large_) too_large_ = 0;
-  if (!shrink && !grow) return batch_size;
+  if (!worst_) return batch_size;
 
-  const Bytes cost = (grow ? load->at_most : load->peak) - load->resting;
-  // No batch has run, so nothing is known of this size.
-  if (cost <= Bytes{}) return batch_size;
-  // Half way between the marks, or where the weights alone are past that, half way from them.
-  const Bytes floor = std::max(load->capacity * low_, load->resting);
-  const Bytes aim = floor + (load->capacity * high_ - floor) * 0.5;
-  const double factor = std::clamp((aim - load->resting) / cost, 0.0, 2.0);
-  const auto aimed =
-      static_cast<std::int64_t>(std::min(static_cast<double>(batch_size) * factor, 0x1p62));
-
-  const Bytes room = load->capacity - load->resting;
-  if (shrink) {
-    if (std::exchange(held_back_, 0) > patience_) patience_ *= 4;
-    too_large_ = batch_size;
-    room_then_ = room;
-    return std::max<std::int64_t>(1, std::min(aimed, batch_size - 1));
+  // The first peak at a new size may include a batch of the old one, which the next will not.
+  const Bytes to_come = held_before_ && worst_->held ? *worst_->held - *held_before_ : Bytes{};
+  const Bytes peak = worst_->peak + to_come;
+  Bytes at_most = *worst_->at_most + to_come;
+  // The first batch of all had none before it to overlap with, and the second may.
+  if (!std::exchange(has_adjusted_, true) && worst_->held) {
+    at_most += std::max(Bytes{}, *worst_->held - worst_->resting);
   }
+
+  std::int64_t size = batch_size;
+  if (should_shrink() && peak / worst_->capacity > high_) {
+    size = shrunk(batch_size, peak);
+  } else {
+    if (batch_size >= too_large_) too_large_ = 0;
+    if (can_grow() && at_most / worst_->capacity < low_) size = grown(batch_size, at_most);
+  }
+  held_before_ = size == batch_size ? std::nullopt : worst_->held;
+  worst_.reset();
+  return size;
+}
+
+/// Half way between the marks or, where the weights alone are past `low`, half way from them.
+std::int64_t Governor::aimed_size(std::int64_t batch_size, Bytes peak) const {
+  const Bytes floor = std::max(worst_->capacity * low_, worst_->resting);
+  const Bytes aim = floor + (worst_->capacity * high_ - floor) * 0.5;
+  const double factor = std::clamp((aim - worst_->resting) / (peak - worst_->resting), 0.0, 2.0);
+  return static_cast<std::int64_t>(std::min(static_cast<double>(batch_size) * factor, 0x1p62));
+}
+
+std::int64_t Governor::shrunk(std::int64_t batch_size, Bytes peak) {
+  if (peak <= worst_->resting) return batch_size;  // no batch has run
+  if (std::exchange(held_back_, 0) > patience_) patience_ *= 4;
+  too_large_ = batch_size;
+  room_then_ = worst_->capacity - worst_->resting;
+  return std::max<std::int64_t>(1, std::min(aimed_size(batch_size, peak), batch_size - 1));
+}
+
+std::int64_t Governor::grown(std::int64_t batch_size, Bytes peak) {
+  if (peak <= worst_->resting) return batch_size;
   std::int64_t ceiling = most_items;
-  if (too_large_ > 0 && room <= room_then_ * 1.1) {
+  if (too_large_ > 0 && worst_->capacity - worst_->resting <= room_then_ * 1.1) {
     ceiling = ++held_back_ > patience_ ? too_large_ : too_large_ - 1 - too_large_ / 5;
   }
-  return std::max(batch_size, std::min(aimed, ceiling));
+  return std::max(batch_size, std::min(aimed_size(batch_size, peak), ceiling));
 }
 
 }  // namespace brim

@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "sizing/profile_state.hpp"
+#include "sizing/checks.hpp"
 
 namespace brim {
 

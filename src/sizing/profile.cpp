@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "sizing/checks.hpp"
 #include "sizing/grouping.hpp"
 #include "sizing/profile_state.hpp"
+#include "sizing/shortfall.hpp"
 
 namespace brim {
 namespace {
@@ -35,11 +37,11 @@ Shortfall shortfall(const Profile::State& state, Shape shape) {
 }  // namespace
 
 Profile::Profile(State state) : state_{std::make_unique<State>(std::move(state))} {}
-Profile::Profile(const Profile& other) : Profile{other.state()} {}
+Profile::Profile(const Profile& other) : Profile{*other.state_} {}
 Profile::~Profile() = default;
 
 Profile& Profile::operator=(const Profile& other) {
-  if (this != &other) *state_ = other.state();
+  if (this != &other) *state_ = *other.state_;
   return *this;
 }
 

@@ -1,10 +1,12 @@
-// A profile as a JSON file. docs/batching.md describes the format.
+#include "sizing/profile_file.hpp"
 
 #include <fmt/format.h>
 
 #include <stdexcept>
 
+#include "sizing/checks.hpp"
 #include "sizing/profile_state.hpp"
+#include "sizing/reuse.hpp"
 #include "system/file.hpp"
 #include "text/json.hpp"
 
@@ -95,20 +97,21 @@ Profile::State read_state(const Json& json) {
 
 }  // namespace
 
-std::string Profile::to_json() const {
+std::string profile_to_json(const Profile& profile) {
+  const Profile::State& state = Profile::State::of(profile);
   Json json;
   json["format"] = format_name;
   json["version"] = format_version;
-  json["conditions"] = state_->conditions;
-  json["max_length"] = or_null(state_->max_length);
-  json["max_batch_size"] = state_->max_batch_size;
-  std::visit([&](auto budget) { json["budget"] = budget; }, state_->budget);
-  json["safety_factor"] = state_->safety_factor;
-  for (const Account& account : state_->accounts) json["devices"].push_back(write(account));
+  json["conditions"] = state.conditions;
+  json["max_length"] = or_null(state.max_length);
+  json["max_batch_size"] = state.max_batch_size;
+  std::visit([&](auto budget) { json["budget"] = budget; }, state.budget);
+  json["safety_factor"] = state.safety_factor;
+  for (const Account& account : state.accounts) json["devices"].push_back(write(account));
   return dump(json, 1) + '\n';
 }
 
-Profile Profile::from_json(std::string_view text) {
+Profile profile_from_json(std::string_view text) {
   if (std::ssize(text) > largest_file.count()) throw Error{"it is too large to be a profile"};
   const Json json = parse_json(text);
   if (!json.contains("format") || json["format"] != format_name) {
@@ -132,29 +135,20 @@ Profile Profile::from_json(std::string_view text) {
   }
 }
 
-void Profile::save(const std::filesystem::path& path) const { write_atomically(path, to_json()); }
+void Profile::save(const std::filesystem::path& path) const {
+  write_atomically(path, profile_to_json(*this));
+}
 
 Profile Profile::load(const std::filesystem::path& path, const Conditions& now) {
   const std::string text = read_file(path, largest_file);
   std::optional<Profile> profile;
   try {
-    profile = from_json(text);
+    profile = profile_from_json(text);
   } catch (const Error& error) {
     throw Error{fmt::format("cannot load {}: {}", path.string(), error.what())};
   }
   require_conditions(*profile, now, path.string());
   return *profile;
-}
-
-void require_conditions(const Profile& profile, const Conditions& now, std::string_view source) {
-  for (const auto& [name, then] : profile.state().conditions) {
-    if (const auto found = now.find(name); found != now.end() && found->second != then) {
-      throw Error{fmt::format(
-          "{} does not hold here: {} was \"{}\" when it was measured, and is \"{}\" now. "
-          "Calibrate again.",
-          source, name, then, found->second)};
-    }
-  }
 }
 
 }  // namespace brim

@@ -11,7 +11,7 @@ namespace brim {
 namespace {
 
 std::string account_of(const Profile& profile) {
-  const bool on_host = profile.device() == "cpu";
+  const bool on_host = is_host(profile.device());
   const Bytes rest = profile.total() - profile.context() - profile.weights() - profile.budget();
   Table table;
   table.add_row({profile.device(), to_string(profile.total())});
@@ -24,7 +24,7 @@ std::string account_of(const Profile& profile) {
 }
 
 std::string sizes_of(const Profile& profile) {
-  const Profile::State& state = profile.state();
+  const Profile::State& state = Profile::State::of(profile);
   std::vector<std::int64_t> lengths{state.max_length.value_or(1)};
   while (lengths.size() < 7 && lengths.back() > 1) lengths.push_back(lengths.back() / 2);
   std::ranges::reverse(lengths);
@@ -44,7 +44,7 @@ std::string sizes_of(const Profile& profile) {
 }  // namespace
 
 std::string to_string(const Profile& profile) {
-  const char* advice = profile.device() == "cpu"
+  const char* advice = is_host(profile.device())
                            ? "start the program with MALLOC_MMAP_THRESHOLD_=131072"
                            : "empty the cache before each batch (torch.cuda.empty_cache)";
   return fmt::format("{}\n{}\nTo use these sizes in a loop of your own, {}.", account_of(profile),

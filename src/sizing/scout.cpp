@@ -21,11 +21,7 @@ void note_rate(double& rate, Shape shape, Bytes cost, Bytes budget) {
 
 std::int64_t Scout::batch_size(std::int64_t length, Bytes budget) const {
   if (!is_needed_) return 0;
-  double work = 0;
-  for (auto run = most_work_.lower_bound(length); run != most_work_.end(); ++run) {
-    work = std::max(work, scouting_step * as_real(run->second));
-  }
-  work = std::min(work, failed_work_ / 2);
+  double work = std::min(scouting_step * as_real(most_work_from(length)), failed_work_ / 2);
   if (const double rate = std::max(measured_rate_, least_rate_); rate > 0) {
     work = std::min(work, scouted_share * as_real(budget.count()) / rate);
   }
@@ -47,9 +43,17 @@ void Scout::hidden(Shape shape, Bytes at_least, Bytes budget) {
 void Scout::failed(Shape shape) { failed_work_ = std::min(failed_work_, as_real(shape.work())); }
 
 void Scout::ran(Shape shape) {
-  std::int64_t& most = most_work_[shape.length];
-  most = std::max(most, shape.work());
   largest_size_ = std::max(largest_size_, shape.batch_size);
+  if (shape.work() <= most_work_from(shape.length)) return;
+  std::erase_if(most_work_, [&](const auto& run) {
+    return run.first <= shape.length && run.second <= shape.work();
+  });
+  most_work_[shape.length] = shape.work();
+}
+
+std::int64_t Scout::most_work_from(std::int64_t length) const {
+  const auto run = most_work_.lower_bound(length);
+  return run == most_work_.end() ? 0 : run->second;
 }
 
 }  // namespace brim

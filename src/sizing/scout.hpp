@@ -26,9 +26,11 @@ class Scout {
   static constexpr double no_failure = 0x1p62;
 
   void ran(Shape shape);
+  [[nodiscard]] std::int64_t most_work_from(std::int64_t length) const;
 
   bool is_needed_ = false;
-  std::map<std::int64_t, std::int64_t> most_work_;  ///< That has run, by length.
+  /// The work that has run, by length. Each entry is more than any at a greater length.
+  std::map<std::int64_t, std::int64_t> most_work_;
   std::int64_t largest_size_ = 0;
   /// Bytes per unit of work, by the last batch that came near the budget. Zero if none has.
   double measured_rate_ = 0;

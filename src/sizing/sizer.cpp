@@ -17,8 +17,6 @@ constexpr Bytes untouched_mappings = 512_MiB;
 /// A batch that only just fitted leaves nothing for the next length, which fragments differently.
 constexpr double share_for_cache = 0.98;
 
-bool is_host(const std::string& device) { return device == "cpu"; }
-
 /// The most that the next batch may be expected to cost, so that the limit is reached in steps and
 /// the last step is measured from near by.
 Bytes reach(const Account& account) {
@@ -29,10 +27,12 @@ Bytes reach(const Account& account) {
 }  // namespace
 
 Sizer::Sizer(const Options& options, Profile* shared)
-    : options_{options}, shared_{shared}, exploring_{options.calibrating} {
+    : options_{options},
+      shared_{shared == nullptr ? nullptr : &Profile::State::of(*shared)},
+      exploring_{options.calibrating} {
   state_.budget = checked(options.budget);
   if (shared == nullptr) return;
-  state_ = shared->state();
+  state_ = *shared_;
   if (options.has_lengths && !state_.max_length) {
     throw std::invalid_argument{
         "this profile knows nothing of lengths. Leave `length` out, or calibrate with max_length."};
@@ -108,42 +108,42 @@ void Sizer::prepare_host(Track& track, bool is_near_limit, Preparation& preparat
 
 Verdict Sizer::succeeded(const std::vector<Cost>& costs) {
   after_suspected_ = false;
-  // The first batch loads, compiles and allocates things that stay, so it is no measure of the
-  // rest.
-  const bool is_measure = std::exchange(warm_, true);
   if (exploring_) explored_ = {shape_, costs};
-  for (const Cost& cost : costs) {
-    if (options_.calibrating && is_measure && cost.evicted)
-      evictions_.emplace_back(cost.device, shape_);
-  }
   std::optional<Shortfall> over;
-  for (const Cost& cost : costs) {
-    const auto found = tracks_.find(cost.device);
-    if (!is_measure || found == tracks_.end()) continue;
-    Track& track = found->second;
-    if (cost.at_most) {
-      observe_hidden(track, cost.needed, *cost.at_most);
-      continue;
-    }
-    const Bytes peak = peak_of(cost);
-    track.scout.measured(shape_, peak, budget_on(track.reading));
-    if (is_host(cost.device)) {
-      if (track.released) observe(cost.device, {shape_, peak, peak});
-    } else if (cost.live > Bytes{}) {
-      observe(cost.device,
-              {shape_, cost.live, track.released ? std::optional{peak} : std::nullopt});
-    }
-    if (!track.released) continue;
-    track.measured_up_to =
-        std::max({track.measured_up_to, peak, expected_on(cost.device, shape_).value_or(peak)});
-    if (is_tight(track) && peak > budget_on(track.reading)) {
-      over = {.device = cost.device, .needed = peak, .available = budget_on(track.reading)};
+  // The first batch loads, compiles and allocates things that stay, so it is no measure of others.
+  if (std::exchange(warm_, true)) {
+    for (const Cost& cost : costs) {
+      const auto found = tracks_.find(cost.device);
+      if (found == tracks_.end()) continue;
+      if (auto shortfall = learn(found->second, cost)) over = std::move(shortfall);
     }
   }
   if (over && is_alone() && options_.may_refuse) return try_alone_again_or(*over);
   second_try_ = false;
   backoff_.succeeded();
   return Verdict::done;
+}
+
+/// Takes in what a finished batch cost one device. Returns how it broke a tight budget, if it did.
+std::optional<Shortfall> Sizer::learn(Track& track, const Cost& cost) {
+  if (options_.calibrating && cost.evicted) evictions_.emplace_back(cost.device, shape_);
+  if (cost.at_most) {
+    observe_hidden(track, cost.needed, *cost.at_most);
+    return std::nullopt;
+  }
+  const Bytes peak = peak_of(cost);
+  const Bytes budget = budget_on(track.reading);
+  track.scout.measured(shape_, peak, budget);
+  if (is_host(cost.device)) {
+    if (track.released) observe(cost.device, {shape_, peak, peak});
+  } else if (cost.live > Bytes{}) {
+    observe(cost.device, {shape_, cost.live, track.released ? std::optional{peak} : std::nullopt});
+  }
+  if (!track.released) return std::nullopt;
+  track.measured_up_to =
+      std::max({track.measured_up_to, peak, expected_on(cost.device, shape_).value_or(peak)});
+  if (!is_tight(track) || peak <= budget) return std::nullopt;
+  return Shortfall{.device = cost.device, .needed = peak, .available = budget};
 }
 
 Verdict Sizer::failed(const Failure& failure, const std::vector<Cost>& costs) {
@@ -247,8 +247,8 @@ void Sizer::update_account(const Reading& reading) {
 void Sizer::observe(const std::string& device, const Observation& observation) {
   update_account(tracks_.at(device).reading);
   state_.account(device).cost.observe(observation);
-  if (shared_ != nullptr && shared_->state().find(device) != nullptr) {
-    shared_->state().account(device).cost.observe(observation);
+  if (shared_ != nullptr && shared_->find(device) != nullptr) {
+    shared_->account(device).cost.observe(observation);
   }
 }
 
@@ -274,7 +274,7 @@ std::int64_t Sizer::scouted(const Account& account, std::int64_t length) const {
   if (found == tracks_.end()) return 0;
   const std::int64_t size = found->second.scout.batch_size(length, account.budget);
   // A calibrated profile has done its own scouting, and is not to be passed.
-  const bool is_calibrated = shared_ != nullptr && shared_->state().find(account.device) != nullptr;
+  const bool is_calibrated = shared_ != nullptr && shared_->find(account.device) != nullptr;
   return is_calibrated && size > 0 ? std::min(size, account.cost.batch_size(length)) : size;
 }
 

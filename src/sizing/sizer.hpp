@@ -8,9 +8,11 @@
 #include <vector>
 
 #include "sizing/backoff.hpp"
+#include "sizing/checks.hpp"
 #include "sizing/failure.hpp"
 #include "sizing/profile_state.hpp"
 #include "sizing/scout.hpp"
+#include "sizing/shortfall.hpp"
 
 namespace brim {
 
@@ -122,6 +124,7 @@ class Sizer {
   [[nodiscard]] bool is_tight(const Track& track) const;
   [[nodiscard]] std::optional<Bytes> expected_on(const std::string& device, Shape shape) const;
   [[nodiscard]] Bytes peak_of(const Cost& cost) const;
+  [[nodiscard]] std::optional<Shortfall> learn(Track& track, const Cost& cost);
   void update_account(const Reading& reading);
   void observe(const std::string& device, const Observation& observation);
   void observe_hidden(Track& track, Bytes at_least, Bytes at_most);
@@ -133,10 +136,10 @@ class Sizer {
   [[nodiscard]] Verdict try_alone_again_or(Shortfall shortfall);
 
   Options options_;
-  Profile* shared_;
+  Profile::State* shared_;
   bool exploring_;
-  std::pair<Shape, std::vector<Cost>> explored_;
-  std::vector<std::pair<std::string, Shape>> evictions_;
+  std::pair<Shape, std::vector<Cost>> explored_;  ///< The last batch that ran while exploring.
+  std::vector<std::pair<std::string, Shape>> evictions_;  ///< Of probes, with their devices.
   Profile::State state_;
   std::map<std::string, Track> tracks_;
   Backoff backoff_;

@@ -1,6 +1,7 @@
 #include "brim/governor.hpp"
 
 #include <stdexcept>
+#include <utility>
 
 #include "sizing/workload.hpp"
 
@@ -17,7 +18,7 @@ TEST_CASE("the governor settles under its high mark and stays there") {
     Governor governor;
     std::int64_t size = log_uniform(random, 2000);
     for (int step = 0; step < 60; ++step) {
-      governor.observe(peak(size), resting, 16_GiB);
+      governor.observe({peak(size), resting, 16_GiB});
       const std::int64_t next = governor.adjust(size);
       if (step >= 20) REQUIRE(next == size);
       size = next;
@@ -27,12 +28,31 @@ TEST_CASE("the governor settles under its high mark and stays there") {
   }
 }
 
+TEST_CASE("the governor allows for a batch that is alive while the next is made") {
+  auto random = seeded(12);
+  for (int trial = 0; trial < 500; ++trial) {
+    const Bytes per_item = 1_MiB * static_cast<double>(log_uniform(random, 40));
+    std::int64_t size = log_uniform(random, static_cast<std::int64_t>(8_GiB / per_item));
+    Bytes held = per_item * static_cast<double>(size);
+    Governor governor;
+    double usage = 0;
+    for (int step = 0; step < 30; ++step) {
+      const Bytes old = std::exchange(held, per_item * static_cast<double>(size));
+      governor.observe({.peak = old + held, .capacity = 16_GiB, .held = held});
+      usage = governor.usage().value();
+      if (step >= 2) REQUIRE(usage <= 0.9);
+      size = governor.adjust(size);
+    }
+    CHECK(usage >= 0.7);
+  }
+}
+
 TEST_CASE("a cliff between two sizes does not make the governor oscillate") {
   Governor governor;
   std::int64_t size = 10;
   int overshoots = 0;
   for (int step = 0; step < 200; ++step) {
-    governor.observe(size > 100 ? 950_MiB : 300_MiB, 100_MiB, 1_GiB);
+    governor.observe({size > 100 ? 950_MiB : 300_MiB, 100_MiB, 1_GiB});
     overshoots += governor.should_shrink() ? 1 : 0;
     size = governor.adjust(size);
   }
@@ -43,10 +63,10 @@ TEST_CASE("a cliff between two sizes does not make the governor oscillate") {
 
 TEST_CASE("the governor grows again when a neighbour leaves") {
   Governor governor;
-  governor.observe(950_MiB, {}, 1_GiB);
+  governor.observe({950_MiB, {}, 1_GiB});
   const std::int64_t shrunk = governor.adjust(95);
   CHECK(shrunk == 81);
-  governor.observe(810_MiB, {}, 4_GiB);
+  governor.observe({810_MiB, {}, 4_GiB});
   CHECK(governor.adjust(shrunk) == 162);
 }
 
@@ -54,7 +74,7 @@ TEST_CASE("one spike does not hold the governor back for good") {
   Governor governor;
   std::int64_t size = 8;
   for (int step = 0; step < 40; ++step) {
-    governor.observe(step == 0 ? 1000_MiB : 10_MiB * static_cast<double>(size), {}, 1_GiB);
+    governor.observe({step == 0 ? 1000_MiB : 10_MiB * static_cast<double>(size), {}, 1_GiB});
     size = governor.adjust(size);
   }
   CHECK(size >= 72);
@@ -63,11 +83,11 @@ TEST_CASE("one spike does not hold the governor back for good") {
 TEST_CASE("the governor judges on the peak since the last adjustment") {
   Governor governor;
   CHECK_FALSE(governor.usage());
-  governor.observe(95_MiB, {}, 100_MiB);
-  governor.observe(10_MiB, {}, 100_MiB);
+  governor.observe({95_MiB, {}, 100_MiB});
+  governor.observe({10_MiB, {}, 100_MiB});
   CHECK(governor.should_shrink());
   (void)governor.adjust(8);
-  governor.observe(10_MiB, {}, 100_MiB);
+  governor.observe({10_MiB, {}, 100_MiB});
   CHECK(governor.can_grow());
   CHECK_THROWS_AS(Governor(0.5, 0.7), std::invalid_argument);
 }

@@ -2,6 +2,7 @@
 #include <stdexcept>
 
 #include "brim/error.hpp"
+#include "sizing/profile_file.hpp"
 #include "sizing/workload.hpp"
 
 namespace brim {
@@ -114,7 +115,7 @@ TEST_CASE("a saved profile gives the same answers, under the same conditions onl
   saved.save(path);
 
   const Profile loaded = Profile::load(path, {{"card", "L4"}});
-  CHECK(loaded.to_json() == saved.to_json());
+  CHECK(profile_to_json(loaded) == profile_to_json(saved));
   for (std::int64_t length = 1; length < 900; length += 13) {
     CHECK(loaded.batch_size(length) == saved.batch_size(length));
   }
@@ -125,13 +126,13 @@ TEST_CASE("a saved profile gives the same answers, under the same conditions onl
 
 TEST_CASE("a damaged profile is refused or usable, and never anything else") {
   auto random = seeded(8);
-  const std::string good = profile_of(inference).to_json();
+  const std::string good = profile_to_json(profile_of(inference));
   int refused = 0;
   for (int trial = 0; trial < 300; ++trial) {
     std::string text = good;
     text[random() % text.size()] = "09-e.\"}n"[random() % 8];
     try {
-      CHECK(Profile::from_json(text).peak(1, 1) > Bytes{});
+      CHECK(profile_from_json(text).peak(1, 1) > Bytes{});
     } catch (const Error&) {
       ++refused;
     }

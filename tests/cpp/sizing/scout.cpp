@@ -109,7 +109,7 @@ TEST_CASE("a profile made under an earlier peak is reached and not passed") {
 TEST_CASE("a governor grows only as far as the upper bound on a peak allows") {
   const auto adjusted = [](Bytes at_least, Bytes at_most) {
     Governor governor;
-    governor.observe(at_least, 1_GiB, 11_GiB, at_most);
+    governor.observe({.peak = at_least, .resting = 1_GiB, .capacity = 11_GiB, .at_most = at_most});
     return governor.adjust(100);
   };
   CHECK(adjusted(1_GiB, 2_GiB) == 200);

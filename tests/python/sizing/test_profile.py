@@ -138,3 +138,50 @@ def test_an_interrupted_calibration_restores_what_it_changed(interruption):
 def test_bad_options_are_refused_before_anything_runs(options, words):
     with pytest.raises(ValueError, match=words):
         brim.calibrate(pytest.fail, **options)
+
+
+@pytest.mark.parametrize(
+    ("call", "kind", "words"),
+    [
+        (lambda p: p.batch_size(1.5), TypeError, "length must be a whole number, got 1.5"),
+        (lambda p: p.batch_size(True), TypeError, "length must be a whole number, got True"),
+        (lambda p: p.batch_size(-1), ValueError, "length must be from 0"),
+        (lambda p: p.batch_size(10**30), ValueError, "length is out of range"),
+        (lambda p: p.batch_size(8, sizes=8), TypeError, "sizes must be a list of whole numbers"),
+        (lambda p: p.batch_size(8, sizes=[]), ValueError, "sizes is empty"),
+        (lambda p: p.batch_size(8, sizes=[4, 0]), ValueError, "each of sizes must be at least 1"),
+        (lambda p: p.peak(None), TypeError, "batch_size must be a whole number, got None"),
+        (lambda p: p.peak(0), ValueError, "batch_size must be at least 1"),
+        (lambda p: p.batches(["a"]), TypeError, "each of lengths must be a whole number, got 'a'"),
+        (lambda p: p.batches("text"), TypeError, "lengths must be a list of whole numbers"),
+        (lambda p: p.batches(np.ones(3)), TypeError, "each of lengths must be a whole number"),
+        (lambda p: p.observe(1, 1, "1GiB"), TypeError, "peak must be a whole number"),
+        (lambda p: p.observe(1, 1, 0), ValueError, "a peak of 0 bytes"),
+        (lambda p: p.save(None), TypeError, "path must be a file's name"),
+        (lambda p: p.save(""), ValueError, "path must be a file's name"),
+        (lambda p: p.save("no such folder/p.json"), brim.Error, "No such file or directory"),
+        (lambda p: p.plot(3), TypeError, "path must be a file's name"),
+        (lambda p: brim.Profile.load(3), TypeError, "path must be a file's name"),
+        (lambda p: brim.Profile.load("."), brim.Error, "Is a directory"),
+        (lambda p: brim.Profile(), TypeError, "comes from brim.calibrate"),
+        (lambda p: brim.Profile("p.json"), TypeError, "or Profile.load"),
+        (lambda p: brim.calibrate(None), TypeError, "run must be a function"),
+        (lambda p: brim.calibrate(fill, safety_factor="2"), TypeError, "safety_factor must be"),
+        (lambda p: brim.Governor(high="90%"), TypeError, "high must be a number"),
+        (lambda p: brim.Governor(high=90, low=70), ValueError, "shares of capacity"),
+        (lambda p: brim.Governor().adjust(0), ValueError, "batch_size must be at least 1"),
+        (lambda p: brim.imap(list, [1], window=0), ValueError, "window must be at least 1"),
+        (lambda p: brim.map(list, None), TypeError, "items must be a list or another iterable"),
+        (lambda p: brim.is_out_of_memory(None), TypeError, "an exception or its text"),
+    ],
+)
+def test_bad_arguments_are_named(profile, call, kind, words):
+    with pytest.raises(kind, match=words):
+        call(profile)
+
+
+def test_lengths_may_be_any_iterable_of_whole_numbers(profile):
+    for lengths in ([3, 200], (n for n in (3, 200)), np.array([3, 200]), [np.int32(3), 200]):
+        assert profile.batches(lengths) == [[1], [0]]
+    assert profile.batches([]) == []
+    assert profile.batch_size(np.int64(200), sizes={8, 16}) == 16

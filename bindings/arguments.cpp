@@ -1,0 +1,55 @@
+#include "arguments.hpp"
+
+#include <fmt/format.h>
+
+#include <stdexcept>
+#include <string>
+
+#include "text/printable.hpp"
+
+namespace brim::bindings {
+namespace {
+
+std::string quoted(nb::handle value) { return shorten(printable(nb::repr(value).c_str()), 60); }
+
+[[noreturn]] void refuse(nb::handle value, const char* name, const char* wanted) {
+  throw nb::type_error(fmt::format("{} must be {}, got {}", name, wanted, quoted(value)).c_str());
+}
+
+}  // namespace
+
+std::int64_t as_int(nb::handle value, const char* name) {
+  int overflow = 0;
+  const std::int64_t number = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+  if (number == -1 && PyErr_Occurred() != nullptr) {
+    if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) nb::raise_python_error();
+    PyErr_Clear();
+    refuse(value, name, "a whole number");
+  }
+  if (nb::isinstance<nb::bool_>(value)) refuse(value, name, "a whole number");
+  if (overflow == 0) return number;
+  throw std::invalid_argument{fmt::format("{} is out of range: {}", name, quoted(value))};
+}
+
+std::optional<std::int64_t> as_optional_int(nb::handle value, const char* name) {
+  return value.is_none() ? std::nullopt : std::optional{as_int(value, name)};
+}
+
+std::vector<std::int64_t> as_ints(nb::handle values, const char* name) {
+  // An array hands over all its numbers far faster than it yields them one by one.
+  const nb::object items =
+      nb::hasattr(values, "tolist") ? values.attr("tolist")() : nb::borrow(values);
+  const bool is_text = nb::isinstance<nb::str>(items) || nb::isinstance<nb::bytes>(items);
+  if (is_text || !nb::isinstance<nb::iterable>(items)) {
+    refuse(values, name, "a list of whole numbers");
+  }
+  const std::string each = fmt::format("each of {}", name);
+  std::vector<std::int64_t> numbers;
+  numbers.reserve(nb::len_hint(items));
+  for (const nb::handle item : items) numbers.push_back(as_int(item, each.c_str()));
+  return numbers;
+}
+
+void bind_arguments(nb::module_& m) { m.def("as_int", as_int, "value"_a.none(), "name"_a); }
+
+}  // namespace brim::bindings
