@@ -12,6 +12,7 @@ brim_warnings(brim)
 brim_compile_by_directory(brim)
 
 add_subdirectory(virtual_gpu)
+add_subdirectory(trials)
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(brimConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

@@ -1,7 +1,12 @@
 #include "process/paths.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <cstdlib>
 #include <iterator>
+
+#include "brim/error.hpp"
 
 namespace brim {
 
@@ -38,6 +43,17 @@ Paths directories_near(const fs::path& top, std::size_t limit) {
   }
   found.erase(found.begin());
   return found;
+}
+
+std::string with_first(const char* variable, const fs::path& first, std::string_view separators) {
+  const std::string& path = first.native();
+  if (const auto at = path.find_first_of(separators); at != std::string::npos) {
+    throw Error{fmt::format(
+        "{} cannot hold {}, since it has a '{}'. Set TMPDIR to a directory whose path has none.",
+        variable, path, path[at])};
+  }
+  const char* rest = std::getenv(variable);
+  return rest != nullptr && *rest != '\0' ? path + ':' + rest : path;
 }
 
 }  // namespace brim

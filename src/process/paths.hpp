@@ -1,8 +1,10 @@
-// Questions about paths that confinement asks.
+// Questions about paths, for setting up what a command sees.
 #pragma once
 
 #include <cstddef>
 #include <filesystem>
+#include <string>
+#include <string_view>
 #include <vector>
 
 namespace brim {
@@ -22,5 +24,10 @@ using Paths = std::vector<std::filesystem::path>;
 /// The directories below one, shallowest first, from a look at about `limit` entries. The limit
 /// keeps a data set of a million files from costing anything.
 [[nodiscard]] Paths directories_near(const std::filesystem::path& top, std::size_t limit);
+
+/// This process's value of a variable such as PYTHONPATH, with a path under TMPDIR put first. Such
+/// lists have no quoting, so this throws Error if the path holds one of the `separators`.
+[[nodiscard]] std::string with_first(const char* variable, const std::filesystem::path& first,
+                                     std::string_view separators);
 
 }  // namespace brim

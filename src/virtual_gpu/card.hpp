@@ -7,6 +7,9 @@
 
 namespace brim::virtual_gpu {
 
+/// On one machine.
+inline constexpr int max_cards = 16;
+
 /// A compute capability, such as 8.6. It decides which kernels PyTorch picks, and so the peak.
 struct Capability {
   int major = 0;

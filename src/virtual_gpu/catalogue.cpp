@@ -38,14 +38,18 @@ std::string without_punctuation(std::string_view name) {
 
 std::span<const Card> catalogue() { return cards; }
 
+std::string card_names() {
+  std::string names;
+  for (const Card& card : cards) names.append(names.empty() ? "" : ", ").append(card.name);
+  return names;
+}
+
 const Card& find_card(std::string_view name) {
-  std::string known;
   for (const Card& card : cards) {
     if (without_punctuation(card.name) == without_punctuation(name)) return card;
-    known += fmt::format("{}{}", known.empty() ? "" : ", ", card.name);
   }
   throw std::invalid_argument{
-      fmt::format("no card is named {:?}. The known cards are {}.", name, known)};
+      fmt::format("no card is named {:?}. The known cards are {}.", name, card_names())};
 }
 
 }  // namespace brim::virtual_gpu

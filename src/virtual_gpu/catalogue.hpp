@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "virtual_gpu/card.hpp"
@@ -10,6 +11,9 @@ namespace brim::virtual_gpu {
 
 /// Every card, smallest memory first.
 [[nodiscard]] std::span<const Card> catalogue();
+
+/// "t4, v100, l4" and so on.
+[[nodiscard]] std::string card_names();
 
 /// Ignores case, spaces, hyphens and underscores. Throws std::invalid_argument, listing the known
 /// names, for any other.

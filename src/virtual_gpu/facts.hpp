@@ -11,12 +11,6 @@
 
 namespace brim::virtual_gpu {
 
-/// Of all processes together, their contexts included.
-struct CardUsage {
-  Bytes used;
-  Bytes peak;
-};
-
 /// An allocation that failed for good. One that succeeded once PyTorch had emptied its cache is
 /// none.
 struct OutOfMemory {
@@ -29,16 +23,17 @@ struct OutOfMemory {
   bool fatal = false;
 };
 
-/// A line that read a value back from the card and may have acted on it, or, with no place,
-/// anything else that the card had to guess.
-struct UncertainRead {
+/// A line that read a value back from the card and may have acted on it, or anything else
+/// that had to be guessed.
+struct Doubt {
   std::string place;   ///< In the user's own code, "train.py:41", or empty if none was running.
   std::string reason;  ///< A clause: "a value read from the card decides a branch".
 };
 
 /// All text comes from the simulated program, and must be made printable.
 struct Facts {
-  std::vector<CardUsage> cards;
+  /// Of each card, for all processes together, their contexts included.
+  std::vector<Bytes> peaks;
   bool card_used = false;          ///< Whether any process asked any card for memory.
   int unfinished = 0;              ///< Those of them that still run, or that a signal ended.
   std::optional<Account> account;  ///< Of the fullest card, if one was used.
@@ -46,13 +41,10 @@ struct Facts {
   bool joined = false;             ///< Whether that one joined a process group.
   bool ranks_left = false;         ///< Whether other ranks were started, and then ended early.
   bool sharded = false;            ///< Whether FSDP was in use.
-  std::int64_t steps = 0;          ///< Of the optimizer that has taken the most.
-  /// A process reached the step limit, and ended itself with status 0. The caller ends the rest.
-  bool stopped = false;
   std::optional<OutOfMemory> out_of_memory;  ///< The fatal one, or else the last.
   std::int64_t out_of_memory_count = 0;
   std::int64_t invented_reads = 0;  ///< Harmless ones included.
-  std::vector<UncertainRead> uncertain_reads;
+  std::vector<Doubt> doubts;
   /// Clauses for what was taken at its worst, so that the peak errs high: "generate() ran to its
   /// full length (chat.py:12)".
   std::vector<std::string> assumptions;

@@ -23,7 +23,7 @@ std::string field(std::string_view text) {
 
 void add(Facts& facts, std::string_view about, std::string text, std::string place) {
   if (about == topic::uncertain_read) {
-    facts.uncertain_reads.push_back({.place = std::move(place), .reason = std::move(text)});
+    facts.doubts.push_back({.place = std::move(place), .reason = std::move(text)});
   } else if (about == topic::assumption) {
     facts.assumptions.push_back(place.empty() ? text : text + " (" + place + ")");
   } else if (about == topic::unsupported_call) {

@@ -8,7 +8,7 @@
 
 namespace brim::virtual_gpu {
 
-/// Each is named for the member of Facts that it fills. The Python hooks use the same words.
+/// Each fills a member of Facts. The Python hooks use the same words.
 namespace topic {
 inline constexpr std::string_view uncertain_read = "uncertain_read";
 inline constexpr std::string_view assumption = "assumption";

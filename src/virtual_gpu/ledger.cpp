@@ -9,8 +9,6 @@
 #include <atomic>
 #include <new>
 
-#include "virtual_gpu/session.hpp"
-
 namespace brim::virtual_gpu {
 namespace {
 
@@ -211,10 +209,7 @@ Facts Ledger::facts() const {
               .unfinished = books_->unfinished,
               .out_of_memory_count = books_->errors_raised + (books_->refused.pid != 0 ? 1 : 0),
               .invented_reads = books_->invented_reads};
-  for (int card = 0; card < books_->count; ++card) {
-    facts.cards.push_back(
-        {.used = total(holdings_while_locked(card)), .peak = books_->peaks[card]});
-  }
+  facts.peaks.assign(books_->peaks.begin(), books_->peaks.begin() + books_->count);
   for (const Shortage* failure : {&books_->fatal, &books_->refused, &books_->raised}) {
     if (failure->pid == 0) continue;
     facts.out_of_memory = OutOfMemory{.card = failure->card,

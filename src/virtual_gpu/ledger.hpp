@@ -59,7 +59,7 @@ class Ledger {
   /// there has been neither.
   bool die_of_out_of_memory(std::string_view place);
 
-  /// Every fact but the steps and those in the journal.
+  /// Every fact but the account and those in the journal.
   [[nodiscard]] Facts facts() const;
 
  private:

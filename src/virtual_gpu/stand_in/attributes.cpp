@@ -77,7 +77,7 @@ int device_attribute(int attribute, int device) {
       return INT_MAX;
     case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y:
     case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z:
-      return 65535;
+      return most_grid_rows;
     case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK:
     case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR:
     case CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY:

@@ -9,7 +9,6 @@
 
 #include "virtual_gpu/identity.hpp"
 #include "virtual_gpu/journal.hpp"
-#include "virtual_gpu/session.hpp"
 #include "virtual_gpu/stand_in/entry_point.hpp"
 #include "virtual_gpu/stand_in/exits.hpp"
 #include "virtual_gpu/stand_in/tallies.hpp"

@@ -78,6 +78,8 @@ const char* describe_status(int status) {
       return "invalid argument";
     case status::out_of_memory:
       return "out of memory";
+    case status::invalid_configuration:
+      return "invalid configuration argument";
     case status::no_device:
       return "no CUDA-capable device is detected";
     case status::invalid_device:

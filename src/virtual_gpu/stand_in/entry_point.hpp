@@ -15,6 +15,7 @@ namespace status {
 inline constexpr int success = 0;
 inline constexpr int invalid_value = 1;
 inline constexpr int out_of_memory = 2;
+inline constexpr int invalid_configuration = 9;  ///< The runtime's alone.
 inline constexpr int no_device = 100;
 inline constexpr int invalid_device = 101;
 inline constexpr int not_supported = 801;

@@ -27,9 +27,9 @@ TEST_CASE("the ledger fills each card to the byte, and keeps its peak") {
   CHECK_FALSE(ledger.charge(1, Bytes{1}));
   ledger.refund(1, 4_GiB);
   const Facts facts = ledger.facts();
-  CHECK(facts.cards[0].peak == Bytes{0});
-  CHECK(facts.cards[1].used == 6_GiB);
-  CHECK(facts.cards[1].peak == 10_GiB);
+  CHECK(facts.peaks[0] == Bytes{0});
+  CHECK(ledger.used(1) == 6_GiB);
+  CHECK(facts.peaks[1] == 10_GiB);
 }
 
 TEST_CASE("a refusal is an out-of-memory error only if no retry succeeds") {
@@ -63,7 +63,7 @@ TEST_CASE("a forked child has an account of its own, which ends with it") {
   ::waitpid(child, &status, 0);
   CHECK(status == 0);
   CHECK(ledger.used(0) == 2_GiB);
-  CHECK(ledger.facts().cards[0].peak == 5_GiB);
+  CHECK(ledger.facts().peaks[0] == 5_GiB);
 }
 
 TEST_CASE("the journal gives each entry once, whatever its text holds") {
@@ -74,8 +74,8 @@ TEST_CASE("the journal gives each entry once, whatever its text holds") {
   }
   Facts facts;
   read_journal(directory.path(), facts);
-  REQUIRE(facts.uncertain_reads.size() == 1);
-  CHECK(facts.uncertain_reads[0].place == "a b.py:1");
+  REQUIRE(facts.doubts.size() == 1);
+  CHECK(facts.doubts[0].place == "a b.py:1");
   CHECK_FALSE(facts.no_kernels.has_value());
 }
 

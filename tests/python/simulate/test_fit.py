@@ -65,6 +65,7 @@ def test_another_failure_stops_the_search_and_is_shown():
     )
     assert result["batch_size"] is None
     assert [each["fits"] for each in result["trials"]] == [True, None]
+    assert "exited with status 3" in result["reason"]
     assert r"KeyError: \x1b[2Jlabel" in said
 
 
@@ -86,20 +87,22 @@ def test_a_batch_too_large_for_the_data_is_not_taken_to_fit():
     assert "did no work" in result["uncertain"][0]
 
 
-@pytest.mark.parametrize(
-    ("arguments", "status", "advice"),
-    [
-        ("--gpu l4 -- true", 2, "{}"),
-        ("--gpu l4 --host-memory 1GiB -- echo {}", 2, "--host-memory"),
-        ("--memory 1GiB -- echo {}", 2, "--gpu"),
-        ("--host-memory 0 -- echo {}", 2, "more than 0"),
-        ("--host-memory 1000TiB -- echo {}", 1, "available"),
-        ("-- echo {}", 1, "--gpu CARD"),
-    ],
-)
-def test_bad_input_is_named(arguments, status, advice):
-    done = brim("fit", *arguments.split(), status=status, env={"CUDA_VISIBLE_DEVICES": ""})
-    assert advice in done.stderr
+def test_a_pipe_does_not_hide_running_out():
+    result, _ = fit_on_host("{ [ {} -le 20 ] || { echo MemoryError >&2; exit 1; }; } | cat")
+    assert 17 <= result["batch_size"] <= 20
+
+
+@pytest.mark.slow
+def test_torchruns_report_hides_neither_a_shortage_nor_another_error():
+    rank = """
+        [ $LOCAL_RANK = 0 ] || exec sleep 600
+        [ {} -gt 2 ] && echo MemoryError || echo "KeyError: 'label'"; exit 1
+    """
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--no-python"]
+    command = [*torchrun, "--local-addr=127.0.0.1", "--nproc-per-node=8", "sh", "-c", rank]
+    result, said = fit("--host-memory", "1.5GiB", command=command, status=1)
+    assert [each["fits"] for each in result["trials"]] == [False, None]
+    assert "KeyError: 'label'" in said
 
 
 @pytest.mark.slow

@@ -40,9 +40,10 @@ if error := driver.cuMemAlloc_v2(byref(batch), c_size_t(int(sys.argv[1]) << 28))
     sys.exit("CUDA_ERROR_OUT_OF_MEMORY" if error == 2 else f"CUDA error {error}")
 time.sleep(0.5)
 """
-    # The virtual card keeps its books in a file, which a confined trial could not write.
-    fit = [BRIM, "fit", "--json", "--allow-writes", "--", sys.executable, "-c", script, "{}"]
     with card(gib=3) as prefix:
+        # The virtual card keeps its books in a file, which a confined trial could not write.
+        options = ["--allow-writes"] if prefix else []
+        fit = [BRIM, "fit", "--json", *options, "--", sys.executable, "-c", script, "{}"]
         result = json.loads(run(*prefix, *fit).stdout)
     assert 8 <= result["batch_size"] <= 11
     assert result["batch_size"] << 28 < result["memory_peak"] <= 3 * GIB

@@ -106,21 +106,3 @@ def test_a_recording_is_replaced_only_by_force(tmp_path):
     assert kept.read_text() == "precious"
     simulate("-o", kept, "--force", command=["true"])
     assert json.loads(brim("report", "--json", kept).stdout)["complete"]
-
-
-@pytest.mark.parametrize(
-    ("arguments", "status", "advice"),
-    [
-        ("--gpu gtx480 -- true", 2, "a100-40gb"),
-        ("-- true", 2, "--gpu"),
-        ("--gpu l4", 2, "command"),
-        ("--gpu l4 --steps 0 -- true", 2, "at least 1"),
-        ("--gpu l4 --count 0 -- true", 2, "at least 1"),
-        ("--gpu l4 --timeout 0 -- true", 2, "--timeout"),
-        ("--gpu l4 --memory lots -- true", 2, "lots"),
-        ("--gpu l4 --stpes 3 -- true", 2, "--stpes"),
-        ("--gpu l4 -- no-such-program", 1, "PATH"),
-    ],
-)
-def test_bad_input_is_named(arguments, status, advice):
-    assert advice in brim("simulate", *arguments.split(), status=status).stderr

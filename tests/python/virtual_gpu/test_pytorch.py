@@ -91,6 +91,16 @@ def test_each_family_of_calls_serves_pytorch():
             peaks[name] = torch.cuda.max_memory_allocated()
         assert peaks.pop("MATH") > 4 * max(peaks.values())
 
+        many = torch.rand(1, 65536, 8, 16, device="cuda")  # A grid has a row for each head.
+        with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION):
+            torch.nn.functional.scaled_dot_product_attention(*[many[:, 1:]] * 3)
+            try:
+                torch.nn.functional.scaled_dot_product_attention(many, many, many)
+            except RuntimeError as error:
+                assert "invalid configuration argument" in str(error)
+            else:
+                raise AssertionError("a grid with 65,536 rows was launched")
+
         square = torch.rand(64, 64, device="cuda")
         torch.nn.Conv2d(8, 8, 3).half().cuda()(x).sum().backward()
         assert torch.fft.rfft(square).shape == (64, 33)

@@ -119,6 +119,18 @@ def test_a_call_with_no_stand_in_fails_by_name():
     assert "cudaMallocManaged" in report.uncertain[0]
 
 
+def test_the_driver_names_errors_and_limits_grids_as_on_hardware():
+    report = with_cards("""
+        name = ctypes.c_char_p()
+        cuda.cuGetErrorName(2, ctypes.byref(name))
+        assert name.value == b"CUDA_ERROR_OUT_OF_MEMORY"
+        assert cuda.cuLaunchKernel(None, 2**30, 65535, 65535) == 0
+        assert cuda.cuLaunchKernel(None, 1, 65536, 1) == cuda.cuLaunchKernel(None, 1, 1, 65536) == 1
+        assert take(1)
+    """)
+    assert report.fits
+
+
 def test_a_read_that_no_hook_saw_is_uncertain():
     report = with_cards("""
         memory, value = ctypes.c_void_p(), ctypes.c_int(7)

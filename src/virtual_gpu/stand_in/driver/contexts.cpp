@@ -5,7 +5,6 @@
 #include <string>
 
 #include "virtual_gpu/identity.hpp"
-#include "virtual_gpu/session.hpp"
 #include "virtual_gpu/stand_in/attributes.hpp"
 #include "virtual_gpu/stand_in/cards.hpp"
 #include "virtual_gpu/stand_in/entry_point.hpp"
@@ -15,6 +14,25 @@ namespace {
 
 /// A context's handle is the address of its device's element.
 std::array<char, max_cards> context_handles;
+
+const char* name_of_driver_status(int error) {
+  switch (error) {
+    case status::success:
+      return "CUDA_SUCCESS";
+    case status::invalid_value:
+      return "CUDA_ERROR_INVALID_VALUE";
+    case status::out_of_memory:
+      return "CUDA_ERROR_OUT_OF_MEMORY";
+    case status::no_device:
+      return "CUDA_ERROR_NO_DEVICE";
+    case status::invalid_device:
+      return "CUDA_ERROR_INVALID_DEVICE";
+    case status::not_supported:
+      return "CUDA_ERROR_NOT_SUPPORTED";
+    default:
+      return "CUDA_ERROR_UNKNOWN";
+  }
+}
 
 }  // namespace
 
@@ -27,7 +45,7 @@ BRIM_EXPORT int cuGetErrorString(int error, const char** text) {
 }
 
 BRIM_EXPORT int cuGetErrorName(int error, const char** text) {
-  return give(text, describe_status(error));
+  return give(text, name_of_driver_status(error));
 }
 
 BRIM_EXPORT int cuDeviceGetCount(int* count) { return give(count, device_count()); }

@@ -2,10 +2,32 @@
 
 #include <cuda.h>
 
+#include "virtual_gpu/stand_in/attributes.hpp"
 #include "virtual_gpu/stand_in/cards.hpp"
 #include "virtual_gpu/stand_in/entry_point.hpp"
+#include "virtual_gpu/stand_in/memory.hpp"
 
 using namespace brim::virtual_gpu;
+
+namespace {
+
+CUresult launch_grid(unsigned grid_y, unsigned grid_z) {
+  return can_launch(grid_y, grid_z) ? static_cast<CUresult>(launch()) : CUDA_ERROR_INVALID_VALUE;
+}
+
+}  // namespace
+
+BRIM_EXPORT CUresult cuLaunchKernel(CUfunction /*kernel*/, unsigned /*grid_x*/, unsigned grid_y,
+                                    unsigned grid_z, unsigned /*block_x*/, unsigned /*block_y*/,
+                                    unsigned /*block_z*/, unsigned /*shared*/, CUstream /*stream*/,
+                                    void** /*arguments*/, void** /*extra*/) {
+  return launch_grid(grid_y, grid_z);
+}
+
+BRIM_EXPORT CUresult cuLaunchKernelEx(const CUlaunchConfig* settings, CUfunction /*kernel*/,
+                                      void** /*arguments*/, void** /*extra*/) {
+  return launch_grid(settings->gridDimY, settings->gridDimZ);
+}
 
 BRIM_EXPORT CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute,
                                         CUfunction /*kernel*/) {

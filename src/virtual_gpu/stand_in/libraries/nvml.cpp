@@ -9,7 +9,6 @@
 #include <string>
 
 #include "virtual_gpu/identity.hpp"
-#include "virtual_gpu/session.hpp"
 #include "virtual_gpu/stand_in/cards.hpp"
 #include "virtual_gpu/stand_in/entry_point.hpp"
 

@@ -76,6 +76,8 @@ BRIM_EXPORT const char* cudaGetErrorName(int error) {
       return "cudaErrorInvalidValue";
     case status::out_of_memory:
       return "cudaErrorMemoryAllocation";
+    case status::invalid_configuration:
+      return "cudaErrorInvalidConfiguration";
     case status::no_device:
       return "cudaErrorNoDevice";
     case status::invalid_device:

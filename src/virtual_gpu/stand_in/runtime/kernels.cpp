@@ -6,8 +6,10 @@
 #include <cstddef>
 #include <unordered_map>
 
+#include "virtual_gpu/stand_in/attributes.hpp"
 #include "virtual_gpu/stand_in/cards.hpp"
 #include "virtual_gpu/stand_in/entry_point.hpp"
+#include "virtual_gpu/stand_in/memory.hpp"
 
 namespace brim::virtual_gpu {
 namespace {
@@ -100,6 +102,18 @@ BRIM_EXPORT int __cudaPopCallConfiguration(dim3* grid, dim3* block, std::size_t*
   *block = configuration.block;
   *shared = configuration.shared;
   return give(stream, configuration.stream);
+}
+
+BRIM_EXPORT int cudaLaunchKernel(const void* /*kernel*/, dim3 grid) {
+  return runtime_status(can_launch(grid.y, grid.z) ? launch() : status::invalid_configuration);
+}
+
+BRIM_EXPORT int __cudaLaunchKernel(const void* kernel, dim3 grid) {
+  return cudaLaunchKernel(kernel, grid);
+}
+
+BRIM_EXPORT int cudaLaunchKernelExC(const cudaLaunchConfig_t* settings, const void* kernel) {
+  return cudaLaunchKernel(kernel, settings->gridDim);
 }
 
 /// Only the leading fields, as the struct's length differs between releases.

@@ -6,7 +6,6 @@
 #include <array>
 
 #include "virtual_gpu/journal.hpp"
-#include "virtual_gpu/session.hpp"
 #include "virtual_gpu/stand_in/cards.hpp"
 #include "virtual_gpu/stand_in/entry_point.hpp"
 #include "virtual_gpu/stand_in/memory.hpp"

@@ -6,10 +6,11 @@
 #include <vector>
 
 #include "brim/units.hpp"
-#include "trials/runner.hpp"
+#include "trials/ending.hpp"
+#include "trials/gauge.hpp"
 #include "virtual_gpu/facts.hpp"
 
-namespace brim::cli {
+namespace brim::trials {
 
 /// Its texts are clauses, in lower case and with no full stop. They may quote the program.
 struct Verdict {
@@ -17,8 +18,6 @@ struct Verdict {
   std::string cause;          ///< Why it does not fit, or why there is no answer.
   std::optional<Bytes> peak;  ///< Of the fullest card. Empty if none was used.
   Bytes capacity;
-  std::int64_t steps = 0;
-  bool stopped = false;  ///< Whether it was cut short.
   std::vector<std::string> uncertain;
 };
 
@@ -28,12 +27,7 @@ inline constexpr double virtual_card_error = 0.02;
 /// For a run on virtual cards that each have `capacity`.
 [[nodiscard]] Verdict judge(const virtual_gpu::Facts& facts, const Ending& ending, Bytes capacity);
 
-/// For a run on real memory, from its peak, which is zero if none was seen, and its last words.
-/// `facts` has only the steps.
-[[nodiscard]] Verdict judge(Bytes peak, const virtual_gpu::Facts& facts, const Ending& ending,
-                            Bytes capacity);
+/// For a run on real memory, where only the program's last lines tell of running out.
+[[nodiscard]] Verdict judge(const Usage& usage, const Ending& ending);
 
-/// "1 optimizer step", "12 optimizer steps".
-[[nodiscard]] std::string counted(std::int64_t count, std::string_view noun);
-
-}  // namespace brim::cli
+}  // namespace brim::trials

@@ -1,4 +1,4 @@
-#include "trials/account.hpp"
+#include "trials/advice.hpp"
 
 #include <fmt/format.h>
 
@@ -6,24 +6,14 @@
 #include <functional>
 #include <map>
 
-#include "text/table.hpp"
-#include "trials/wording.hpp"
+#include "virtual_gpu/catalogue.hpp"
 
-namespace brim::cli {
+namespace brim::trials {
 namespace {
 
 using virtual_gpu::Account;
 using virtual_gpu::Facts;
 using virtual_gpu::Part;
-using virtual_gpu::part_names;
-
-/// In the order of Part.
-constexpr auto titles = std::to_array<std::string_view>(
-    {"weights", "gradients", "optimizer state", "optimizer's temporaries",
-     "activations and other tensors", "gathered weights, gradient buckets", "cuBLAS workspaces",
-     "allocator's slack", "NCCL's buffers (an estimate)", "CUDA context",
-     "other processes and allocators"});
-static_assert(titles.size() == part_names.size());
 
 /// A part that is smaller than this share of the card is not worth changing the script for.
 constexpr double worth_changing = 0.1;
@@ -38,6 +28,12 @@ std::string about_training_state(const Facts& facts) {
 Bytes floor_of(const Account& account) {
   const auto& parts = account.parts;
   return parts[Part::weights] + account.needed_to_step + parts[Part::context] + parts[Part::nccl];
+}
+
+/// For a job that ran out, perhaps long before its optimizer's state was made.
+Bytes least_needed(const Facts& facts) {
+  const auto& failure = facts.out_of_memory.value();
+  return std::max(failure.held + failure.asked, facts.account ? floor_of(*facts.account) : Bytes{});
 }
 
 std::string about_weights(const Facts& facts) {
@@ -73,15 +69,6 @@ std::multimap<Bytes, std::string, std::greater<>> about_parts(const Facts& facts
 
 }  // namespace
 
-Json account_as_json(const std::optional<Account>& account) {
-  if (!account) return nullptr;
-  Json json = Json::object();
-  for (std::size_t part = 0; part < part_names.size(); ++part) {
-    json[part_names[part]] = account->parts[static_cast<Part>(part)];
-  }
-  return json;
-}
-
 std::vector<std::string> advise(const Verdict& verdict, const Facts& facts) {
   if (verdict.fits != false || !facts.account || !facts.out_of_memory) return {};
   const Account& account = *facts.account;
@@ -112,27 +99,18 @@ std::vector<std::string> advise(const Verdict& verdict, const Facts& facts) {
   return advice;
 }
 
-std::string describe_account(const Verdict& verdict, const Facts& facts) {
-  if (!facts.account || facts.account->peak == Bytes{0}) return "";
-  const Account& account = *facts.account;
-  Table table;
-  for (std::size_t part = 0; part < titles.size(); ++part) {
-    const Bytes size = account.parts[static_cast<Part>(part)];
-    if (size == Bytes{0}) continue;
-    table.add_row({fmt::format("  {}", titles[part]), to_string(size),
-                   fmt::format("{:.0f}%", 100 * (size / account.peak))});
+std::vector<virtual_gpu::Card> cards_to_try(const Verdict& verdict, const Facts& facts) {
+  constexpr std::size_t most = 3;
+  std::vector<virtual_gpu::Card> cards;
+  if (!verdict.fits || (!*verdict.fits && !facts.out_of_memory)) return cards;
+  const Bytes needed = *verdict.fits ? verdict.peak.value() : least_needed(facts);
+  for (const virtual_gpu::Card& other : virtual_gpu::catalogue()) {
+    // Cards of one nominal size differ by a few percent, which is no reason to change.
+    const bool differs = *verdict.fits ? other.memory < verdict.capacity * 0.9
+                                       : other.memory > verdict.capacity * 1.1;
+    if (differs && other.memory >= needed * 1.03 && cards.size() < most) cards.push_back(other);
   }
-  return fmt::format("Where the peak of {} went{}:\n{}{}", to_string(account.peak),
-                     verdict.fits == false ? ", before it ran out" : "", table.to_string(),
-                     listed("What to change", advise(verdict, facts)));
+  return cards;
 }
 
-std::string describe_ranks(const Facts& facts) {
-  if (facts.ranks < 2) return "";
-  return fmt::format(
-      "Rank 0 stood for all {} ranks. The figures are for one card, with an estimate of NCCL's "
-      "buffers.\n",
-      facts.ranks);
-}
-
-}  // namespace brim::cli
+}  // namespace brim::trials

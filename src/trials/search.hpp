@@ -6,20 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "sizing/trial_search.hpp"
-#include "trials/verdict.hpp"
+#include "trials/outcome.hpp"
 
-namespace brim::cli {
+namespace brim::trials {
 
-struct FitOptions : RunOptions {
-  std::optional<std::string> host_memory;
-};
-
-struct Attempt {
+struct Attempt : Outcome {
   std::int64_t batch_size = 0;
-  Verdict verdict;
-  Ending ending;
-  virtual_gpu::Facts facts;  ///< Empty, unless it ran on a virtual card.
   /// It did none of the work that smaller sizes did, as when a loader drops an incomplete batch.
   bool idle = false;
 
@@ -27,16 +19,19 @@ struct Attempt {
 };
 
 struct Search {
-  std::vector<Attempt> attempts;
+  std::vector<Attempt> attempts;    ///< Never empty.
   std::optional<std::size_t> best;  ///< Empty if nothing fits, or the last attempt has no verdict.
-  std::vector<std::string> uncertain;
+  std::vector<std::string> uncertain;  ///< About the best attempt, or else about the last.
 };
 
 /// The command with `size` in place of every {}.
 [[nodiscard]] std::vector<std::string> with_batch_size(std::vector<std::string> command,
                                                        std::int64_t size);
 
-/// Prints a line on stderr for each attempt.
-[[nodiscard]] Search search(const FitOptions& options, Runner& runner);
+/// Whether `latest`, though it ended well, did none of the work of a smaller size.
+[[nodiscard]] bool is_idle(const Attempt& latest, const std::vector<Attempt>& earlier);
 
-}  // namespace brim::cli
+/// Tells the runner's listener of each attempt.
+[[nodiscard]] Search search(Runner& runner);
+
+}  // namespace brim::trials

@@ -3,52 +3,31 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <stdexcept>
 
-#include "trials/real_memory.hpp"
-#include "trials/virtual_cards.hpp"
-#include "trials/wording.hpp"
+#include "sizing/trial_search.hpp"
+#include "trials/phrases.hpp"
 
-namespace brim::cli {
+namespace brim::trials {
 namespace {
 
-Attempt attempt(const FitOptions& options, Runner& runner, std::int64_t size) {
-  Attempt attempt{.batch_size = size};
-  const auto run = [&](Gauge& gauge) {
-    attempt.ending =
-        runner.run(with_batch_size(options.command, size), gauge, fmt::format("{:>8}", size));
-  };
-  if (options.gpu) {
-    VirtualCards cards{options, runner.new_directory()};
-    run(cards);
-    const virtual_gpu::Facts& facts = attempt.facts = cards.facts();
-    attempt.verdict = judge(facts, attempt.ending, cards.card().memory);
-    if (facts.out_of_memory && attempt.verdict.fits == true) {
-      attempt.verdict.fits = false;  // a script that shrinks its own batch would fit at any size
-      attempt.verdict.cause = "it ran out of memory, though it carried on";
-      attempt.verdict.uncertain.clear();  // those were doubts about its fitting
-    }
-  } else if (options.host_memory) {
-    RealMemory host{HostMeter{parse_bytes(*options.host_memory)}, options, runner.new_directory()};
-    run(host);
-    attempt.verdict = host.verdict(attempt.ending, attempt.ending.exit.largest_resident);
-  } else {
-    RealMemory cards{GpuMeter{}, options, runner.new_directory()};
-    run(cards);
-    attempt.verdict = cards.verdict(attempt.ending, Bytes{0});
+Attempt attempt(Runner& runner, std::int64_t size) {
+  const auto command = with_batch_size(runner.options().command, size);
+  Attempt attempt{run_once(runner, command, fmt::format("{:>8}", size)), size};
+  Verdict& verdict = attempt.verdict;
+  if (attempt.ending.interruption != 0) {
+    verdict.fits.reset();
+    verdict.cause = "the search was interrupted";
+    verdict.uncertain.clear();
+  } else if (attempt.facts.out_of_memory && verdict.fits == true) {
+    verdict.fits = false;  // a script that shrinks its own batch would fit at any size
+    verdict.cause = "it ran out of memory, though it carried on";
+    verdict.uncertain.clear();  // those were doubts about its fitting
   }
   return attempt;
 }
 
-bool is_idle(const Attempt& latest, const std::vector<Attempt>& earlier) {
-  if (latest.verdict.fits != true) return false;
-  return std::ranges::any_of(earlier, [&](const Attempt& other) {
-    if (!other.fits() || other.batch_size > latest.batch_size) return false;
-    return (other.verdict.steps > 0 && latest.verdict.steps == 0) ||
-           *latest.verdict.peak < *other.verdict.peak * 0.5;
-  });
-}
-
-std::string outcome(const Attempt& attempt) {
+std::string in_brief(const Attempt& attempt) {
   const Verdict& verdict = attempt.verdict;
   if (attempt.idle) return "did no work";
   if (!verdict.fits) return "no answer";
@@ -100,13 +79,13 @@ void doubt_the_ceiling(const Attempt& limit, std::vector<std::string>& doubts) {
   }
 }
 
-std::vector<std::string> doubts(const FitOptions& options, const Search& search,
+std::vector<std::string> doubts(const Options& options, const Search& search,
                                 TrialAnswer::Caveat caveat) {
   const Attempt& best = search.attempts[search.best.value()];
   std::vector<std::string> doubts = best.verdict.uncertain;
   const Bytes spare = to_spare(search, best);
   if (caveat == TrialAnswer::Caveat::no_margin ||
-      (options.gpu && spare < best.verdict.capacity * virtual_card_error)) {
+      (options.card && spare < best.verdict.capacity * virtual_card_error)) {
     doubts.push_back(fmt::format("it leaves only {} to spare", to_string(spare)));
   }
   if (caveat == TrialAnswer::Caveat::no_limit) {
@@ -130,28 +109,43 @@ std::vector<std::string> with_batch_size(std::vector<std::string> command, std::
   return command;
 }
 
-Search search(const FitOptions& options, Runner& runner) {
+bool is_idle(const Attempt& latest, const std::vector<Attempt>& earlier) {
+  // Steps are proof of work. A lower peak proves less: cuDNN's search for an algorithm can take
+  // far more at a small size than training does at a large one.
+  if (latest.verdict.fits != true || latest.ending.steps > 0) return false;
+  return std::ranges::any_of(earlier, [&](const Attempt& other) {
+    if (!other.fits() || other.batch_size > latest.batch_size) return false;
+    return other.ending.steps > 0 || *latest.verdict.peak < *other.verdict.peak * 0.5;
+  });
+}
+
+Search search(Runner& runner) {
+  const Options& options = runner.options();
+  if (with_batch_size(options.command, 1) == options.command) {
+    throw std::invalid_argument{
+        "the command has no {} for the batch size. Write it as in `brim fit --gpu l4 -- python "
+        "train.py --batch-size {}`."};
+  }
+  runner.listener().tell("Trying batch sizes " + where(options));
   Search search;
   std::vector<Trial> trials;
   TrialPlan plan = plan_trials(trials);
-  for (; plan.next; plan = plan_trials(trials)) {
-    Attempt latest = attempt(options, runner, *plan.next);
-    if (latest.ending.interruption != 0) {
-      latest.verdict.fits.reset();
-      latest.verdict.cause = "the search was interrupted";
-    }
+  while (plan.next) {
+    Attempt latest = attempt(runner, *plan.next);
     latest.idle = is_idle(latest, search.attempts);
-    fmt::print(stderr, "{:>8}: {}\n", latest.batch_size, outcome(latest));
+    runner.listener().tell(fmt::format("{:>8}: {}", latest.batch_size, in_brief(latest)));
     trials.push_back(as_trial(latest));
+    plan = latest.verdict.fits ? plan_trials(trials) : TrialPlan{};
     search.attempts.push_back(std::move(latest));
-    if (!search.attempts.back().verdict.fits) return search;
   }
   if (plan.answer) {
     search.best =
         std::ranges::find(trials, plan.answer->batch_size, &Trial::batch_size) - trials.begin();
     search.uncertain = doubts(options, search, plan.answer->caveat);
+  } else {
+    search.uncertain = search.attempts.back().verdict.uncertain;
   }
   return search;
 }
 
-}  // namespace brim::cli
+}  // namespace brim::trials

@@ -1,0 +1,87 @@
+#include "support/run_flags.hpp"
+
+#include <fmt/format.h>
+
+#include <stdexcept>
+
+#include "support/installation.hpp"
+#include "support/wrapped_command.hpp"
+#include "text/strings.hpp"
+#include "virtual_gpu/catalogue.hpp"
+
+namespace brim::cli {
+namespace {
+
+template <typename Number>
+Number at_least_one(std::string_view flag, const std::string& text) {
+  const auto number = parse_number<Number>(text);
+  if (number && *number >= 1) return *number;
+  throw std::invalid_argument{
+      fmt::format("{} must be a whole number of at least 1, not \"{}\"", flag, text)};
+}
+
+template <typename Amount>
+Amount above_zero(std::string_view flag, const std::string& text,
+                  Amount (*parse)(std::string_view)) try {
+  const Amount amount = parse(text);
+  if (amount <= Amount{0}) throw std::invalid_argument{"it must be more than 0"};
+  return amount;
+} catch (const std::invalid_argument& error) {
+  throw std::invalid_argument{fmt::format("{}: {}", flag, error.what())};
+}
+
+}  // namespace
+
+trials::Options RunFlags::parsed() const {
+  trials::Options options{.command = command,
+                          .hollow = hollow,
+                          .allow_writes = allow_writes,
+                          .force = force,
+                          .executable = executable(),
+                          .library_directory = library_directory()};
+  if (gpu) {
+    virtual_gpu::Card card = virtual_gpu::find_card(*gpu);
+    if (memory) card.memory = above_zero("--memory", *memory, parse_bytes);
+    options.card = card;
+  }
+  if (count) options.count = at_least_one<int>("--count", *count);
+  if (host_memory) options.host_memory = above_zero("--host-memory", *host_memory, parse_bytes);
+  if (steps) options.steps = at_least_one<std::int64_t>("--steps", *steps);
+  if (timeout) options.timeout = above_zero("--timeout", *timeout, parse_duration);
+  if (output == "") throw std::invalid_argument{"-o needs a file's name, such as run.brim"};
+  if (output) options.output = *output;
+  return options;
+}
+
+CLI::Option* add_text(CLI::App& parser, const std::string& name, RunFlags::Text& value,
+                      const std::string& type, const std::string& help) {
+  const auto take = [&value](const std::string& text) { value = text; };
+  return parser.add_option_function<std::string>(name, take, help)->type_name(type);
+}
+
+void add_run_flags(CLI::App& parser, RunFlags& flags, const std::string& default_steps,
+                   const std::string& default_timeout) {
+  auto* gpu = add_text(parser, "--gpu", flags.gpu, "CARD",
+                       "The virtual card: " + virtual_gpu::card_names());
+  add_text(parser, "--memory", flags.memory, "SIZE", "Give the card this much memory, as in 12GiB")
+      ->needs(gpu);
+  add_text(parser, "--count", flags.count, "N", "How many cards there are (default: 1)")
+      ->needs(gpu);
+  add_text(parser, "--steps", flags.steps, "N",
+           "Stop after N optimizer steps (default: " + default_steps + ")");
+  add_text(parser, "--timeout", flags.timeout, "T",
+           "Stop after this long (default: " + default_timeout + ")");
+  parser
+      .add_flag("--hollow", flags.hollow,
+                "Load Hugging Face models without downloading their weights")
+      ->needs(gpu);
+  parser.add_flag("--allow-writes", flags.allow_writes,
+                  "Let the command change your files, worthless checkpoints and all");
+  auto* output =
+      add_text(parser, "-o,--output", flags.output, "FILE", "Keep a recording, for `brim report`");
+  parser.add_flag("--force", flags.force, "Replace the recording if it exists")->needs(output);
+  parser.add_flag("--json", flags.json, "Print the result as JSON, alone on stdout");
+  add_wrapped_command(parser, flags.command, "The command to run, after --")->required();
+}
+
+}  // namespace brim::cli

@@ -1,0 +1,56 @@
+#include "text/json.hpp"
+#include "trials/advice.hpp"
+#include "trials/report.hpp"
+
+namespace brim::trials {
+namespace {
+
+Json account_as_json(const std::optional<virtual_gpu::Account>& account) {
+  if (!account) return nullptr;
+  Json json = Json::object();
+  for (std::size_t part = 0; part < virtual_gpu::part_names.size(); ++part) {
+    json[virtual_gpu::part_names[part]] = account->parts[static_cast<virtual_gpu::Part>(part)];
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string as_json(const Outcome& simulation) {
+  const auto& [ending, facts, verdict] = simulation;
+  Json next = Json::array();
+  for (const auto& card : cards_to_try(verdict, facts)) next.push_back(card.name);
+  const Json json{{"fits", or_null(verdict.fits)},
+                  {"memory_peak", or_null(verdict.peak)},
+                  {"memory_total", verdict.capacity},
+                  {"steps", ending.steps},
+                  {"stopped", ending.stopped()},
+                  {"uncertain", verdict.uncertain},
+                  {"reason", verdict.cause.empty() ? Json(nullptr) : Json(verdict.cause)},
+                  {"assumptions", facts.assumptions},
+                  {"invented_reads", facts.invented_reads},
+                  {"try_next", next},
+                  {"ranks", facts.ranks},
+                  {"account", account_as_json(facts.account)},
+                  {"advice", advise(verdict, facts)}};
+  return dump(json, 2);
+}
+
+std::string as_json(const Search& search) {
+  Json trials = Json::array();
+  for (const Attempt& attempt : search.attempts) {
+    trials.push_back({{"batch_size", attempt.batch_size},
+                      {"fits", attempt.idle ? Json(nullptr) : or_null(attempt.verdict.fits)},
+                      {"memory_peak", or_null(attempt.verdict.peak)}});
+  }
+  const Attempt* best = search.best ? &search.attempts[*search.best] : nullptr;
+  const Json json{
+      {"batch_size", best != nullptr ? Json(best->batch_size) : Json(nullptr)},
+      {"memory_peak", best != nullptr ? or_null(best->verdict.peak) : Json(nullptr)},
+      {"trials", trials},
+      {"uncertain", search.uncertain},
+      {"reason", best != nullptr ? Json(nullptr) : Json(search.attempts.back().verdict.cause)}};
+  return dump(json, 2);
+}
+
+}  // namespace brim::trials

@@ -1,0 +1,96 @@
+#include "trials/verdict.hpp"
+
+#include "testing.hpp"
+#include "text/strings.hpp"
+#include "trials/advice.hpp"
+#include "trials/search.hpp"
+
+namespace brim::trials {
+namespace {
+
+using virtual_gpu::Facts;
+
+std::string repeated(const std::string& line, int times) {
+  std::string text;
+  for (int each = 0; each < times; ++each) text += line;
+  return text;
+}
+
+TEST_CASE("a trial on real memory is judged by its last lines, whatever its status") {
+  const std::string error = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2 GiB\n";
+  const std::string remark = "the allocator ran out of memory, which is not a failure\n";
+  const std::string noise = repeated("frame #1: c10d::ProcessGroupNCCL::watchdog()\n", 200);
+  const std::string launcher = "api.py:874] failed (exitcode: 1) local_rank: 3 (pid: 9)\n";
+  struct Case {
+    std::string_view why;
+    Ending ending;
+    std::optional<bool> fits;
+    bool sure = true;
+  };
+  const Case cases[] = {
+      {"it says nothing", {}, true},
+      {"it fails", {.exit = {1}, .tail = error}, false},
+      {"a pipe hides the status", {.tail = error}, false},
+      {"it hangs afterwards", {.cut = Cut::by_timeout, .tail = error}, false},
+      {"it shrinks its batch", {.cut = Cut::at_step_limit, .tail = error + remark}, false},
+      {"a remark, and then success", {.tail = remark}, true, false},
+      {"a remark, and then failure", {.exit = {1}, .tail = remark}, false},
+      {"it got over it long before", {.exit = {1}, .tail = error + noise}, std::nullopt},
+      {"other ranks' errors follow",
+       {.exit = {1}, .tail = "[rank3]: " + error + noise + launcher + noise},
+       false},
+      {"a rank's error quotes its data",
+       {.exit = {1}, .tail = "[rank0]: KeyError: 'out of memory'\n" + launcher},
+       std::nullopt},
+      {"the kernel killed it", {.exit = {137}}, false},
+  };
+  for (const Case& c : cases) {
+    CAPTURE(c.why);
+    const Verdict verdict = judge(Usage{.peak = 1_GiB, .capacity = 2_GiB}, c.ending);
+    CHECK(verdict.fits == c.fits);
+    CHECK(verdict.uncertain.empty() == c.sure);
+  }
+}
+
+TEST_CASE("a trial that was not seen throughout is in doubt") {
+  Usage usage{.capacity = 2_GiB, .fault = "it is lost"};
+  CHECK(judge(usage, {}).cause == "it is lost");
+  usage.peak = 1_GiB;
+  CHECK(judge(usage, {}).uncertain == std::vector<std::string>{"for part of the run, it is lost"});
+}
+
+TEST_CASE("steps taken on the CPU call for another device, and not for more time") {
+  const Verdict verdict = judge(Usage{.capacity = 2_GiB}, {.cut = Cut::at_step_limit, .steps = 10});
+  CHECK(contains(verdict.cause, "--host-memory"));
+}
+
+TEST_CASE("many doubtful lines never hide a doubt about the whole run") {
+  Facts facts{.peaks = {1_GiB}, .card_used = true};
+  facts.doubts.assign(8, {.place = "a.py:1", .reason = "a branch"});
+  facts.doubts.push_back({.reason = "it saw one machine"});
+  const auto uncertain = judge(facts, {}, 2_GiB).uncertain;
+  REQUIRE(uncertain.size() == 7);
+  CHECK(uncertain[5] == "it saw one machine");
+  CHECK(uncertain[6] == "and 3 more reasons");
+}
+
+TEST_CASE("a trial that took steps did work, however low its peak") {
+  const auto tried = [](std::int64_t size, Bytes peak, std::int64_t steps) {
+    return Attempt{{.ending = {.steps = steps}, .verdict = {.fits = true, .peak = peak}}, size};
+  };
+  CHECK_FALSE(is_idle(tried(32, 4_GiB, 10), {tried(8, 10_GiB, 10)}));
+  CHECK(is_idle(tried(32, 10_GiB, 0), {tried(8, 10_GiB, 10)}));
+  CHECK(is_idle(tried(32, 4_GiB, 0), {tried(8, 10_GiB, 0)}));
+}
+
+TEST_CASE("no card is suggested that could not hold the optimizer's state") {
+  Facts facts{.account = virtual_gpu::Account{.needed_to_step = 45_GiB},
+              .out_of_memory = virtual_gpu::OutOfMemory{.asked = 1_GiB, .held = 21_GiB}};
+  facts.account->parts[virtual_gpu::Part::weights] = 15_GiB;
+  const auto cards = cards_to_try({.fits = false, .capacity = 22_GiB}, facts);
+  REQUIRE_FALSE(cards.empty());
+  CHECK(cards.front().name == "h100");
+}
+
+}  // namespace
+}  // namespace brim::trials
