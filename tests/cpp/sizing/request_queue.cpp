@@ -1,6 +1,7 @@
 #include "sizing/request_queue.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <set>
 
 #include "testing.hpp"
@@ -84,6 +85,106 @@ TEST_CASE("a server that has been busy from the start does not take its work for
   queue.finished(Seconds{8});
   for (const std::int64_t length : {5, 5, 100}) REQUIRE(queue.push(0, length, start));
   CHECK(call_from(queue).requests.size() == 2);
+}
+
+TEST_CASE("a request that came after a round began joins it only where that is nearly free") {
+  struct Case {
+    std::string_view why;
+    Seconds second_call;
+    std::optional<Numbers> sizes;
+    std::size_t expected;
+  };
+  const Case cases[] = {
+      {"time follows work", Seconds{4}, {}, 3},
+      {"time is all overhead", Seconds{0.05}, {}, 4},
+      {"it takes the place of padding", Seconds{4}, Numbers{1, 4}, 4},
+  };
+  for (const Case& c : cases) {
+    CAPTURE(c.why);
+    RequestQueue queue = queue_of({5}, c.sizes);
+    REQUIRE(call_from(queue).requests.size() == 1);
+    queue.finished(Seconds{0.05});
+    for (const std::int64_t length : {400, 10, 10, 10}) REQUIRE(queue.push(0, length, start));
+    REQUIRE(call_from(queue).requests == Numbers{1});
+    REQUIRE(queue.push(0, 10, start));
+    queue.finished(c.second_call);
+    CHECK(call_from(queue).requests.size() == c.expected);
+  }
+}
+
+/// 64 clients that each send a request as soon as they have a reply, to a model whose time follows
+/// its work, on a busy machine. Most requests are short, and the longest come in bursts.
+class Traffic {
+ public:
+  static constexpr std::int64_t longest = 100;
+
+  explicit Traffic(unsigned seed) : random_{seeded(seed)} {
+    for (int number = 0; number < 2000; ++number) {
+      const int sentences = 1 << std::discrete_distribution{70, 25, 5}(random_);
+      const bool is_in_burst = number % 1000 >= 100 && number % 1000 < 132;
+      const int length = sentences * std::uniform_int_distribution{8, 13}(random_);
+      lengths_.push_back(is_in_burst ? longest : length);
+    }
+  }
+
+  /// `send(number, length)` queues a request, `take()` gives a call, and `took(time)` ends it.
+  void run(const auto& send, const auto& take, const auto& took) {
+    while (latencies_.size() < lengths_.size()) {
+      while (sent_.size() < std::min(latencies_.size() + 64, lengths_.size())) {
+        send(std::ssize(sent_), lengths_[sent_.size()]);
+        sent_.push_back(now_);
+      }
+      const Numbers call = take();
+      std::int64_t length = 0;
+      for (const std::int64_t number : call) length = std::max(length, lengths_[number]);
+      const double usual = 0.04 + 0.0017 * static_cast<double>(length * std::ssize(call));
+      const Seconds time{usual * std::lognormal_distribution{0.0, 0.4}(random_)};
+      now_ += time;
+      took(time);
+      for (const std::int64_t number : call) latencies_.push_back(now_ - sent_[number]);
+    }
+    std::ranges::sort(latencies_);
+  }
+
+  [[nodiscard]] Seconds now() const { return now_; }
+  [[nodiscard]] Seconds percentile(std::size_t percent) const {
+    return latencies_[latencies_.size() * percent / 100];
+  }
+
+ private:
+  std::mt19937_64 random_;
+  Numbers lengths_;
+  std::vector<Seconds> sent_, latencies_;
+  Seconds now_{};
+};
+
+TEST_CASE("under bursts it beats the largest safe fixed size, in the slowest replies too") {
+  const Sizer limits = sizer();
+  double duration = 0, tail = 0;  // As shares of the fixed size's.
+  constexpr int runs = 20;
+  for (unsigned seed = 0; seed < runs; ++seed) {
+    Traffic fixed{seed};
+    std::deque<std::int64_t> line;
+    fixed.run([&](std::int64_t number, std::int64_t) { line.push_back(number); },
+              [&] {
+                const auto size = std::min(limits.batch_size(Traffic::longest), std::ssize(line));
+                Numbers call{line.begin(), line.begin() + size};
+                line.erase(line.begin(), line.begin() + size);
+                return call;
+              },
+              [](Seconds) {});
+
+    Traffic sized{seed};
+    RequestQueue queue{{.max_queue = 1000}};
+    sized.run([&](std::int64_t number,
+                  std::int64_t length) { REQUIRE(queue.push(0, length, sized.now()) == number); },
+              [&] { return queue.next(limits, sized.now()).value_or(Call{}).requests; },
+              [&](Seconds time) { queue.finished(time); });
+    duration += sized.now() / fixed.now() / runs;
+    tail += sized.percentile(99) / fixed.percentile(99) / runs;
+  }
+  CHECK(duration < 0.7);
+  CHECK(tail < 1);
 }
 
 TEST_CASE("the bound counts waiting requests, and not running or dropped ones") {
