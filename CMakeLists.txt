@@ -6,6 +6,7 @@ project(brim VERSION ${version} LANGUAGES CXX)
 
 option(BRIM_DEVELOP "Treat warnings as errors, and use the Python package from the checkout" OFF)
 option(BRIM_TESTS "Build the C++ tests and the stand-in driver" OFF)
+set(BRIM_SANITIZE "" CACHE STRING "The sanitizers to build with, as for -fsanitize=")
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Settings)

@@ -17,10 +17,11 @@ demo: .venv/build.txt ## Embed a real corpus in batches that fit, recorded and p
 	@$(MAKE) --no-print-directory --jobs 2 build .venv/demo.txt TESTS=OFF
 	python examples/embed.py
 
-test: .venv/build.txt ## Run every test, the linters and the type checker
+test: .venv/build.txt ## Run every test, the sanitizers, the linters and the type checker
 	@$(MAKE) --no-print-directory --jobs 2 build .venv/test.txt
 	@$(MAKE) --no-print-directory lint
 	ctest --test-dir build --output-on-failure --no-tests=error
+	@$(MAKE) --no-print-directory sanitize
 	@# A simulated program cannot keep what it compiles.
 	python -c "import torch._dynamo, torchvision, transformers.trainer"
 	pytest --numprocesses $(JOBS) --dist worksteal --durations 15
@@ -64,6 +65,6 @@ build: ## Build, and install into .venv (after any target above has made it)
 	mv $@.new $@
 
 clean: ## Remove everything that was built or installed
-	rm -rf .venv build dist out python/brim/_core*
+	rm -rf .venv build build-* dist out python/brim/_core*
 
 -include tools/*.mk
