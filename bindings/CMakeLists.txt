@@ -1,7 +1,8 @@
 find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 
-nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS ${sources})
+# With a domain of its own, brim's exception translators leave other extensions alone.
+nanobind_add_module(_core NB_STATIC NB_DOMAIN brim NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_core PRIVATE brim brim_private)
 brim_warnings(_core)
 brim_compile_by_directory(_core)

@@ -38,7 +38,7 @@ def as_path(value: Any, name: str = "path") -> str:
     path = os.fsdecode(value)
     if not path or "\0" in path:
         raise ValueError(f"{name} must be a file's name, got {path!r:.60}")
-    return path
+    return os.path.expanduser(path)  # noqa: PTH111 (Path would also normalise it)
 
 
 def require_callable(value: object, name: str, *, optional: bool = False) -> None:
