@@ -35,6 +35,7 @@ class Network(nn.Module):
 
 
 dist.init_process_group("nccl")
+torch.cuda.set_device(dist.get_rank())
 images = torch.randn(2, 3, 224, 224).cuda()
 model = Sharded(Network().cuda())
 scores = model(images)

@@ -109,6 +109,7 @@ def read(moment: str) -> None:
 
 
 dist.init_process_group("nccl")
+torch.cuda.set_device(dist.get_rank())
 torch.backends.cuda.enable_cudnn_sdp(False)
 with torch.device("meta"):
     model = Llama()

@@ -21,8 +21,9 @@ def read(moment: str) -> None:
 
 
 dist.init_process_group("nccl")
+torch.cuda.set_device(dist.get_rank())
 layers = nn.Sequential(*(nn.Linear(2000, 2000, device="cuda") for _ in range(20)))
-model = nn.parallel.DistributedDataParallel(layers, device_ids=[0])
+model = nn.parallel.DistributedDataParallel(layers, device_ids=[dist.get_rank()])
 read("wrapped")
 if "--shard" in sys.argv:
     optimizer = ZeroRedundancyOptimizer(model.parameters(), torch.optim.Adam, foreach=False)

@@ -1,9 +1,12 @@
 """The preloaded library's own entry points: see src/virtual_gpu/stand_in/hooks.cpp."""
 
 import ctypes
+import functools
 import os
 from collections.abc import Callable
 from typing import Any, Literal, cast
+
+from .places import current_place
 
 Topic = Literal[
     "uncertain_read",
@@ -56,8 +59,19 @@ def count() -> int:
     return int(os.environ["BRIM_CARD_COUNT"])
 
 
-def note(topic: Topic, text: str, place: str = "") -> None:
+@functools.cache  # A loop may come to the same note a million times.
+def note(topic: Topic, text: str = "", place: str = "") -> None:
     _call("note", topic, text, place)
+
+
+def doubt(reason: str, place: str | None = None) -> None:
+    """Make the answer uncertain, by default at the user's line that is running."""
+    note("uncertain_read", reason, current_place() if place is None else place)
+
+
+def assume(worst: str) -> None:
+    """Say what was taken at its worst at the user's line that is running."""
+    note("assumption", worst, current_place())
 
 
 def on_invented_read(observer: Callable[[], bool] | None) -> None:

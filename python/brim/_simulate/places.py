@@ -7,7 +7,7 @@ import sysconfig
 import threading
 import traceback
 from collections.abc import Iterable
-from types import FrameType
+from types import FrameType, ModuleType
 
 Line = tuple[FrameType, int]
 
@@ -20,10 +20,27 @@ def module_of(frame: FrameType) -> str:
 
 
 def is_users(frame: FrameType) -> bool:
-    module = module_of(frame)
+    return _is_users(module_of(frame), frame.f_code.co_filename)
+
+
+def users_files_on_the_stack() -> list[str]:
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if is_users(frame))
+    return list(dict.fromkeys(frame.f_code.co_filename for frame in frames))
+
+
+def users_imported_files() -> list[str]:
+    # Asking a lazy module for an attribute would load it.
+    modules = [
+        (name, each) for name, each in sys.modules.copy().items() if type(each) is ModuleType
+    ]
+    files = ((name, vars(module).get("__file__") or "") for name, module in modules)
+    return [file for name, file in files if file.endswith(".py") and _is_users(name, file)]
+
+
+def _is_users(module: str, file: str) -> bool:
     if module.partition(".")[0] in ("brim", "_brim_simulate"):
         return False
-    return module == "__main__" or not _is_installed(frame.f_code.co_filename)
+    return module == "__main__" or not _is_installed(file)
 
 
 @functools.cache

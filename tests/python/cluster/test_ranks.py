@@ -40,16 +40,30 @@ def test_known_imbalances_are_doubted(tmp_path):
         import torch, torch.distributed as dist
         from torch.distributed.optim import ZeroRedundancyOptimizer
 
-        dist.init_process_group("nccl")
+        dist.init_process_group("nccl", init_method="file:///unused?rank=0&world_size=2")
         groups = [{"params": [torch.ones(n, device="cuda", requires_grad=True)]} for n in (8, 999)]
         ZeroRedundancyOptimizer(groups, torch.optim.Adam)
         torch.save({"weight": torch.ones(4, device="cuda")}, "saved.pt")
         torch.load("saved.pt", map_location="cpu")
         torch.load("saved.pt")
     """
-    state, copies = simulate(script, env={"RANK": "0", "WORLD_SIZE": "2"}, cwd=tmp_path).uncertain
+    state, copies, crowding = simulate(script, "--count", "2", cwd=tmp_path).uncertain
     assert "ZeroRedundancyOptimizer gives another more" in state
     assert "map_location" in copies
+    assert "no rank seems to pick a card of its own" in crowding
+
+
+@pytest.mark.slow
+def test_a_stage_picked_by_rank_and_a_card_named_by_all_are_doubted(tmp_path):
+    (tmp_path / "train.py").write_text("""import torch, torch.distributed as dist
+dist.init_process_group("nccl", rank=0, world_size=2)
+stages = [torch.nn.Linear(8, 8), torch.nn.Linear(8, 4096)]
+model = stages[dist.get_rank()]
+model.to("cuda:0")
+""")
+    picked, named = simulate(tmp_path / "train.py", "--count", "2", cwd=tmp_path).uncertain
+    assert picked.startswith("train.py:4: ranks differ: each picks its own work")
+    assert named.startswith("train.py:5: every rank names the first card")
 
 
 @pytest.mark.slow
@@ -83,6 +97,7 @@ def test_a_launcher_that_needs_more_cards_says_so():
     )
     assert report.fits is None
     assert "--count 8" in report.reason
+    assert report.output.count("--count 8") == 1
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from brim._simulate import checks, flow, source
+from brim._simulate.source import checks, flow, tree
 
 HARMLESS = [
     "print(f'loss {read():.3f}')",
@@ -69,7 +69,7 @@ def reading_node(tmp_path, body, truth=False):
 
     def read(*_):
         frame = sys._getframe(1)
-        nodes.append(source.expression_at(frame.f_code, frame.f_lasti, frame.f_lineno))
+        nodes.append(tree.expression_at(frame.f_code, frame.f_lasti, frame.f_lineno))
         return truth
 
     class Anything:

@@ -9,7 +9,8 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
-dist.init_process_group("nccl", device_id=0)
+torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+dist.init_process_group("nccl", device_id=torch.cuda.current_device())
 RANKS = dist.get_world_size()
 print("world", RANKS, os.environ["LOCAL_WORLD_SIZE"], torch.cuda.device_count())
 

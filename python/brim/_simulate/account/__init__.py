@@ -1,0 +1,1 @@
+"""Where the peak went: telling the card what each of its blocks holds."""

@@ -1,0 +1,46 @@
+"""Library functions whose allocations are all for one part of the account."""
+
+import functools
+from typing import Any
+
+from .. import card
+from ..patching import Call, Library
+from .labels import allocating, label
+
+_communicating = functools.partial(allocating, "communication")
+
+
+def adapt_ddp(pytorch: Library) -> None:
+    pytorch.wrap("nn.parallel.DistributedDataParallel.__init__", _communicating)
+    pytorch.wrap("distributed.Reducer._rebuild_buckets", _communicating)
+
+
+def adapt_fsdp1(fsdp: Library) -> None:
+    _adapt_unit(fsdp, "_flat_param.FlatParamHandle", "pre_unshard", "unshard")
+
+
+def adapt_fsdp2(fsdp: Library) -> None:
+    module = "_fully_shard._fsdp_param_group"
+    _adapt_unit(fsdp, f"{module}.FSDPParamGroup", "unshard", "wait_for_unshard", "post_backward")
+    fsdp.intercept(f"{module}.foreach_reduce", _label_unreduced_gradients)
+
+
+def adapt_transformers(modeling: Library) -> None:
+    """It reserves the room for a whole model in one block."""
+    modeling.wrap("caching_allocator_warmup", functools.partial(allocating, "weights"))
+
+
+def _adapt_unit(fsdp: Library, unit: str, *methods: str) -> None:
+    fsdp.intercept(f"{unit}.__init__", _note_sharding)
+    for method in methods:
+        fsdp.wrap(f"{unit}.{method}", _communicating)
+
+
+def _note_sharding(call: Call) -> None:
+    card.note("sharded")
+    call.proceed()
+
+
+def _label_unreduced_gradients(call: Call) -> Any:
+    label("communication", [call.arguments["unsharded_grads"]])
+    return call.proceed()

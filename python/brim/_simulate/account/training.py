@@ -1,0 +1,166 @@
+"""Finding the weights, the gradients and the optimizer's state as a model trains."""
+
+import atexit
+import functools
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import nn
+from torch._compile import _disable_dynamo
+from torch.nn.modules import module as module_hooks
+from torch.optim import optimizer as optimizer_hooks
+
+from .. import card
+from ..patching import Function, Library
+from ..tensors import local_parts, on_out_of_memory
+from .labels import allocating, label
+
+# By id, since either may define equality. Tensors themselves cannot be followed in this way:
+# one that has a weak reference refuses to be swapped, as FSDP's are when they move.
+_modules: weakref.WeakValueDictionary[int, nn.Module] = weakref.WeakValueDictionary()
+_optimizers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+def adapt(pytorch: Library) -> None:
+    guarded = pytorch.guarded
+    module_hooks.register_module_parameter_registration_hook(guarded(_on_registration))
+    module_hooks.register_module_buffer_registration_hook(guarded(_on_registration))
+    # Moving, copying, and the `eval()` with which loaders end, who register nothing.
+    for name in ("_apply", "__setstate__", "train"):
+        pytorch.wrap(f"nn.Module.{name}", functools.partial(_around, guarded(_label_module)))
+    pytorch.wrap("optim.Optimizer.add_param_group", _remembering_optimizer)
+    optimizer_hooks.register_optimizer_step_pre_hook(_disable_dynamo(guarded(_before_step)))
+    optimizer_hooks.register_optimizer_step_post_hook(_disable_dynamo(guarded(_after_step)))
+    pytorch.wrap(
+        "autograd._engine_run_backward", functools.partial(_then, guarded(_after_backward))
+    )
+    on_out_of_memory(pytorch, _on_out_of_memory)
+    atexit.register(guarded(_label_everything))
+
+
+def _own_weights(module: nn.Module) -> list[Any]:
+    own = vars(module)
+    return [*own.get("_parameters", {}).values(), *own.get("_buffers", {}).values()]
+
+
+def _on_registration(module: nn.Module, _: str, tensor: torch.Tensor | None) -> None:
+    if not torch.compiler.is_compiling():
+        _modules[id(module)] = module
+        label("weights", [tensor])
+
+
+def _label_module(module: nn.Module) -> None:
+    if weights := _own_weights(module):
+        _modules[id(module)] = module
+        label("weights", weights)
+
+
+def _around(look: Function, method: Function) -> Function:
+    def looking(module: nn.Module, *arguments: Any, **options: Any) -> Any:
+        if torch.compiler.is_compiling():
+            return method(module, *arguments, **options)
+        look(module)
+        result = method(module, *arguments, **options)
+        look(module)
+        return result
+
+    return looking
+
+
+def _then(look: Function, function: Function) -> Function:
+    def looking(*arguments: Any, **options: Any) -> Any:
+        result = function(*arguments, **options)
+        look()
+        return result
+
+    return looking
+
+
+def _remembering_optimizer(method: Function) -> Function:
+    def remembering(optimizer: Any, *arguments: Any, **options: Any) -> Any:
+        _optimizers[id(optimizer)] = optimizer
+        return method(optimizer, *arguments, **options)
+
+    return remembering
+
+
+def _before_step(optimizer: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Returns the step's arguments, since a closure among them is no part of the optimizer."""
+    _optimizers[id(optimizer)] = optimizer
+    card.set_purpose("optimizer_temporaries")
+
+    def apart(value: Any) -> Any:
+        is_closure = callable(value) and value is not optimizer
+        return allocating("activations", value) if is_closure else value
+
+    return tuple(map(apart, arguments)), {name: apart(value) for name, value in options.items()}
+
+
+def _after_step(*_: Any) -> None:
+    card.set_purpose("activations")
+    if card.peak_has_risen():
+        _label_everything()
+
+
+def _after_backward() -> None:
+    if torch._C._current_graph_task_id() != -1:  # Within another, as in checkpointing.
+        return
+    if card.peak_has_risen():
+        _label_everything()
+    else:  # They may be part of a later peak, and be gone before the next look.
+        label("gradients", _gradients(_weights()))
+
+
+def _on_out_of_memory(device: int, *_: int) -> None:
+    card.set_purpose("activations")  # A step that fails never reaches its last hook.
+    _label_everything()
+    card.foresee(device, _needed_to_step(device))
+
+
+def _needed_to_step(device: int) -> int:
+    """The least that an optimizer's state and its parameters' gradients will take."""
+
+    def size(tensors: Iterable[Any]) -> int:
+        return sum(each.nbytes for each in local_parts(tensors) if each.device.index == device)
+
+    # The gradients of two optimizers need never be held together, but their states must be.
+    gradients, states = 0, 0
+    for optimizer in list(_optimizers.values()):
+        own = 0
+        for group in optimizer.param_groups:
+            for parameter in (each for each in group["params"] if each.requires_grad):
+                own += size([parameter])
+                so_far = size(optimizer.state.get(parameter, {}).values())
+                states += max(so_far, size([parameter]) * _moments(optimizer, group))
+        gradients = max(gradients, own)
+    return gradients + states
+
+
+def _moments(optimizer: Any, group: dict[str, Any]) -> int:
+    """How many tensors like a parameter are kept for it, or 0 if that is not known."""
+    if not type(optimizer).__module__.startswith("torch.optim."):
+        return 0
+    return 2 if "betas" in group else int(bool(group.get("momentum")))
+
+
+def _weights() -> list[Any]:
+    weights = [each for module in list(_modules.values()) for each in _own_weights(module)]
+    groups = [group for each in list(_optimizers.values()) for group in each.param_groups]
+    weights += [parameter for group in groups for parameter in group["params"]]
+    return list({id(each): each for each in weights}.values())
+
+
+def _gradients(weights: list[Any]) -> list[Any]:
+    with torch._C.DisableTorchFunction():
+        return [each.grad for each in weights if each is not None and each.is_leaf]
+
+
+def _label_everything() -> None:
+    if not torch.cuda.is_initialized():
+        return
+    weights = _weights()
+    label("optimizer_state", [each.state for each in list(_optimizers.values())])
+    label("gradients", _gradients(weights))
+    label("weights", weights)

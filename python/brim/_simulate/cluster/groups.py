@@ -1,0 +1,141 @@
+"""Process groups in which rank 0 stands for all.
+
+PyTorch's own NCCL backend runs, on the card's stand-in for NCCL. What is left to do here is to keep
+it from waiting for the others, and to stand in for gloo.
+"""
+
+import os
+import sys
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import torch
+
+from .. import card
+from ..patching import Call, Library
+from . import exchanges, imbalances, placement, world
+from .unsupported import refuse
+
+_IN_PLACE_OF_GLOO = "onerank"
+
+
+def adapt(c10d: Library) -> None:
+    """Called while `torch.distributed` is being imported, and before it takes these names."""
+    c10d.intercept("init_process_group", lambda call: _join(call, c10d))
+    c10d.intercept("_new_process_group_helper", _make_group)
+    c10d.intercept("split_group", _split, optional=True)
+    c10d.intercept("monitored_barrier", _skip_if_alone, optional=True)
+    c10d.intercept("_store_based_barrier", _skip_if_alone)
+    exchanges.install(c10d)
+
+
+def adapt_ddp(pytorch: Library) -> None:
+    # It compares its parameters' shapes with rank 0's, by reading them from the card.
+    pytorch.intercept("distributed._verify_params_across_processes", _skip_if_alone)
+    pytorch.intercept("distributed.Reducer._rebuild_buckets", _let_go_of_old_buckets)
+
+
+def _skip_if_alone(call: Call) -> Any:
+    return None if world.alone else call.proceed()
+
+
+def _let_go_of_old_buckets(call: Call) -> Any:
+    """NCCL holds DDP's first buckets until its watchdog looks, which a virtual step outruns."""
+    rebuilt = call.proceed()
+    for group in torch.distributed.distributed_c10d._world.pg_map if rebuilt else ():
+        if group._get_backend_name() == "nccl":
+            group._wait_for_pending_works()
+    return rebuilt
+
+
+def _join(call: Call, c10d: Library) -> None:
+    given = call.arguments
+    backend = str(given["backend"]).lower()
+    launched = "TORCHELASTIC_RUN_ID" in os.environ
+    # Ranks that a program starts for itself, and joins by gloo, may share a card or use none.
+    if backend == "fake" or (backend == "gloo" and not launched):
+        call.proceed()
+        return
+    _check_backends(given["backend"])
+    rank, ranks = _given_or_set(call, "rank"), _given_or_set(call, "world_size")
+    if rank != 0:
+        _leave(rank)
+    world.alone = ranks > 1
+    if world.alone:
+        card.note("ranks", str(ranks))
+        card.note("joined")
+        c10d.guarded(imbalances.doubt_work_of_other_ranks)(ranks)
+        c10d.guarded(placement.watch)(c10d)
+        # Or else a large group would wait to hear from a second root.
+        os.environ["TORCH_NCCL_RANKS_PER_ROOT"] = str(ranks)
+    store = given["store"] or torch._C._distributed_c10d.HashStore()
+    call.proceed(store=store, init_method=None, rank=rank, world_size=ranks)
+
+
+def _given_or_set(call: Call, name: str) -> int:
+    """As an argument, as in "file:///path?rank=0", or in the environment."""
+    if call.arguments[name] != -1:
+        return int(call.arguments[name])
+    query = dict(parse_qsl(urlsplit(call.arguments["init_method"] or "").query))
+    if value := query.get(name) or os.environ.get(name.upper()):
+        return int(value)
+    raise ValueError(f"init_process_group() needs {name.upper()}: start the script with torchrun")
+
+
+def _leave(rank: int) -> None:
+    """Ends a rank that was started some other way, as by `mp.spawn` or Lightning."""
+    local_rank = int(os.environ.get("LOCAL_RANK", rank))
+    if local_rank >= card.count():
+        raise RuntimeError(f"brim: rank {rank} has no card. Pass --count {local_rank + 1} or more")
+    card.note("ranks_left")
+    card.note("why_unused", "only rank 0 is simulated, and it was not started")
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
+
+
+def _check_backends(backend: str | None) -> None:
+    for each in str(backend or "undefined").lower().split(","):
+        name = each.rpartition(":")[2].strip()
+        if name not in ("nccl", "gloo", "undefined", "fake"):
+            refuse(f"the {name} backend of torch.distributed")
+
+
+def _make_group(call: Call) -> Any:
+    c10d = torch.distributed.distributed_c10d
+    card.expect_split(call.arguments["group_size"])
+    if not world.alone:
+        return call.proceed()
+    backend = call.arguments["backend"]
+    _check_backends(backend)
+    devices = str(c10d.BackendConfig(backend))
+    if "gloo" not in devices:
+        return call.proceed()
+    _register_stand_in()
+    stand_in = (
+        _IN_PLACE_OF_GLOO if backend == "gloo" else devices.replace("gloo", _IN_PLACE_OF_GLOO)
+    )
+    group, store = call.proceed(backend=c10d.Backend(stand_in))
+    if group in c10d._world.pg_map:  # So that the program is told what it asked for.
+        c10d._world.pg_map[group] = (backend, store)
+        c10d._world.pg_backend_config[group] = devices
+    return group, store
+
+
+def _register_stand_in() -> None:
+    """It is PyTorch's fake backend, which keeps shapes and moves nothing."""
+    if not hasattr(torch.distributed.Backend, _IN_PLACE_OF_GLOO.upper()):
+        fake: Any = torch._C._distributed_c10d.FakeProcessGroup
+        make = getattr(fake, "_create_internal", fake)
+        torch.distributed.Backend.register_backend(
+            _IN_PLACE_OF_GLOO,
+            lambda _store, rank, ranks, _timeout: make(rank, ranks),
+            devices=["cpu", "cuda"],
+        )
+
+
+def _split(call: Call) -> Any:
+    rank = torch.distributed.get_rank(call.arguments["parent_pg"])
+    groups = call.arguments["split_ranks"] or []
+    card.expect_split(next((len(group) for group in groups if rank in group), 0))
+    return call.proceed()
