@@ -59,9 +59,9 @@ Command add_fit(CLI::App& app) {
            "Fit in this much of the host's memory")
       ->excludes("--gpu");
   parser->footer(
-      "Runs the command a few times, with a batch size in place of {}, and prints the command to\n"
-      "run. Without --gpu or --host-memory it uses this machine's GPU. Whatever the trials save "
-      "is\nthrown away.\n\n"
+      "Runs the command a few times, with a batch size in place of {}, and prints\n"
+      "the command to run. Without --gpu or --host-memory it uses this machine's GPU.\n"
+      "Whatever the trials save is thrown away.\n\n"
       "Examples:\n"
       "  brim fit --gpu l4 -- python train.py --batch-size {}\n"
       "  brim fit --host-memory 8GiB -- ./embed --batch={} corpus.txt");

@@ -36,11 +36,11 @@ Command add_simulate(CLI::App& app) {
   add_run_flags(*parser, *flags, "run to the end", "5m");
   parser->get_option("--gpu")->required();
   parser->footer(
-      "Runs a PyTorch script, unchanged, on a card that keeps the books and computes nothing.\n"
-      "Whatever the script saves is thrown away.\n\n"
+      "Runs a PyTorch script, unchanged, on a card that keeps the books and computes\n"
+      "nothing. Whatever the script saves is thrown away.\n\n"
       "Examples:\n"
       "  brim simulate --gpu l4 -- python train.py\n"
-      "  brim simulate --gpu a100-80gb --steps 20 -o run.brim -- python train.py --bf16");
+      "  brim simulate --gpu h100 --steps 20 -o run.brim -- python train.py --bf16");
   return {parser, [flags] { return run_simulate(*flags); }};
 }
 

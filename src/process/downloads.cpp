@@ -17,9 +17,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Both libraries expand a leading "~/", which a Dockerfile or a .env file leaves as it is.
 fs::path path_in(const char* variable, const fs::path& otherwise) {
   const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0' ? fs::path{value} : otherwise;
+  if (value == nullptr || *value == '\0') return otherwise;
+  const char* home = std::getenv("HOME");
+  if (home == nullptr || !std::string_view{value}.starts_with("~/")) return value;
+  return std::string{home} + (value + 1);
 }
 
 bool starts_with_any(std::string_view name, std::initializer_list<std::string_view> starts) {
@@ -56,8 +60,9 @@ void stage(const fs::directory_entry& entry, const fs::path& copy) {
     fs::copy_symlink(entry, copy);
   } else if (entry.is_directory() && ::access(entry.path().c_str(), R_OK | X_OK) == 0) {
     fs::create_directory(copy);
-    for (const auto& inner : fs::directory_iterator{entry})
+    for (const auto& inner : fs::directory_iterator{entry}) {
       stage(inner, copy / inner.path().filename());
+    }
   } else if (entry.is_regular_file() && entry.file_size() <= largest_note &&
              ::access(entry.path().c_str(), R_OK) == 0) {
     fs::copy_file(entry, copy);

@@ -72,8 +72,9 @@ std::string shell_word(const std::string& word) {
 
 int launch(const std::vector<std::string>& command, const Environment& environment,
            const std::function<void()>& prepare) {
-  if (command.empty())
+  if (command.empty()) {
     throw std::invalid_argument{"there is no command to run. Put one after `--`."};
+  }
   Pipe failure = make_pipe();  // closed by a successful exec
   const int pid = ::fork();
   if (pid < 0) throw system_error("cannot start a process");

@@ -78,8 +78,9 @@ Paths choose_roots(const Paths& places) {
   for (const fs::path& place : places) {
     everywhere.push_back(place);
     if (place == "/" || !overlay_roots({place}, mounts).empty()) continue;
-    for (fs::path& entry : entries_of(place, widest_directory))
+    for (fs::path& entry : entries_of(place, widest_directory)) {
       everywhere.push_back(std::move(entry));
+    }
   }
   Paths roots = overlay_roots(everywhere, mounts);
   std::erase_if(roots, [](const fs::path& root) { return !is_real_directory(root); });

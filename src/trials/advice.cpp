@@ -37,7 +37,7 @@ Bytes least_needed(const Facts& facts) {
 }
 
 std::string about_weights(const Facts& facts) {
-  return fmt::format("load them in bfloat16 or quantized, or {}",
+  return fmt::format("quantize them, load them in bfloat16 if they are not, or {}",
                      facts.ranks == 1 ? "split the model over several cards"
                      : facts.sharded  ? "shard over more cards"
                                       : "shard them with FSDP before they reach the card");
@@ -69,11 +69,16 @@ std::multimap<Bytes, std::string, std::greater<>> about_parts(const Facts& facts
 
 }  // namespace
 
+bool no_batch_can_fit(const Verdict& verdict, const Facts& facts) {
+  return facts.account && facts.account->needed_to_step > Bytes{0} &&
+         floor_of(*facts.account) > verdict.capacity;
+}
+
 std::vector<std::string> advise(const Verdict& verdict, const Facts& facts) {
   if (verdict.fits != false || !facts.account || !facts.out_of_memory) return {};
   const Account& account = *facts.account;
   std::vector<std::string> advice;
-  if (account.needed_to_step > Bytes{0} && floor_of(account) > verdict.capacity) {
+  if (no_batch_can_fit(verdict, facts)) {
     advice.push_back(
         fmt::format("If all of the optimizer's parameters are trained, no batch size can fit. A "
                     "step needs {} of weights and {} of gradients and optimizer state: {}.",
@@ -81,15 +86,16 @@ std::vector<std::string> advise(const Verdict& verdict, const Facts& facts) {
                     about_training_state(facts)));
   }
   const Bytes asked = facts.out_of_memory->asked;
-  const Bytes in_use = account.peak - account.parts[Part::slack];
-  const bool fragmented = in_use + asked <= verdict.capacity;
-  if (fragmented) {
-    advice.push_back(
+  const Bytes slack = account.parts[Part::slack];
+  const bool fragmented = account.peak - slack + asked <= verdict.capacity;
+  auto sentences = about_parts(facts, verdict.capacity);
+  if (fragmented && advice.empty()) {
+    sentences.emplace(
+        slack,
         fmt::format("The allocator has {} of slack, in pieces too small for the request: try "
                     "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
-                    to_string(account.parts[Part::slack])));
+                    to_string(slack)));
   }
-  auto sentences = about_parts(facts, verdict.capacity);
   if (asked > verdict.capacity * worth_changing && !fragmented) {
     sentences.emplace(asked, fmt::format("One tensor asks for {}: if it grows with the batch, use "
                                          "a smaller batch or shorter inputs.",

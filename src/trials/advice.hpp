@@ -10,6 +10,9 @@
 
 namespace brim::trials {
 
+/// Whether the weights, with a gradient and optimizer state for each, are too much by themselves.
+[[nodiscard]] bool no_batch_can_fit(const Verdict& verdict, const virtual_gpu::Facts& facts);
+
 /// Sentences, the most promising first. Empty unless the job does not fit.
 [[nodiscard]] std::vector<std::string> advise(const Verdict& verdict,
                                               const virtual_gpu::Facts& facts);

@@ -97,8 +97,9 @@ std::string next_steps(const Verdict& verdict, const Facts& facts) {
                            : "It may need more than it had asked for when it ran out");
   }
   if (verdict.fits == false) {
-    text +=
-        "`--memory 1TiB` shows all that it needs, and `brim fit` finds a batch size that fits.\n";
+    text += "`--memory 1TiB` shows all that it needs";
+    text += no_batch_can_fit(verdict, facts) ? ".\n"
+                                             : ", and `brim fit` finds a batch size that fits.\n";
   }
   return text;
 }

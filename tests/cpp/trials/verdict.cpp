@@ -83,6 +83,19 @@ TEST_CASE("a trial that took steps did work, however low its peak") {
   CHECK(is_idle(tried(32, 4_GiB, 0), {tried(8, 10_GiB, 0)}));
 }
 
+TEST_CASE("slack is advised on by its size, and not where no batch can fit") {
+  using virtual_gpu::Part;
+  Facts facts{.account = virtual_gpu::Account{.peak = 22_GiB},
+              .out_of_memory = virtual_gpu::OutOfMemory{.asked = 32_MiB}};
+  facts.account->parts[Part::activations] = 21_GiB;
+  facts.account->parts[Part::slack] = 1_GiB;
+  const Verdict verdict{.fits = false, .capacity = 22_GiB};
+  CHECK(contains(advise(verdict, facts).at(1), "expandable_segments"));
+  facts.account->needed_to_step = 45_GiB;
+  CHECK(contains(advise(verdict, facts).at(0), "no batch size can fit"));
+  CHECK(advise(verdict, facts).size() == 2);
+}
+
 TEST_CASE("no card is suggested that could not hold the optimizer's state") {
   Facts facts{.account = virtual_gpu::Account{.needed_to_step = 45_GiB},
               .out_of_memory = virtual_gpu::OutOfMemory{.asked = 1_GiB, .held = 21_GiB}};

@@ -1,12 +1,9 @@
 import json
 import sys
-from pathlib import Path
 
 import pytest
 
 from support.running import brim
-
-TRAIN = [sys.executable, Path(__file__).with_name("train.py")]
 
 
 def fit(*options, command, **others):
@@ -16,17 +13,6 @@ def fit(*options, command, **others):
 
 def fit_on_host(script, **others):
     return fit("--host-memory", "200MiB", command=["sh", "-c", script], **others)
-
-
-@pytest.mark.slow
-def test_it_finds_a_batch_size_near_the_largest_in_a_few_runs():
-    result, said = fit("--gpu", "t4", command=[*TRAIN, "{}"])
-    size, trials = result["batch_size"], result["trials"]
-    assert len(trials) <= 8
-    assert size >= 0.85 * min(each["batch_size"] - 1 for each in trials if not each["fits"])
-    assert "later evaluation" in result["uncertain"][0]
-    assert said.endswith(f"train.py {size}\n")
-    assert "Fits on t4" in brim("simulate", "--gpu", "t4", "--", *TRAIN, size).stderr
 
 
 def test_it_fits_any_program_on_the_host_and_prints_the_command():

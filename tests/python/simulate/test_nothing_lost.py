@@ -118,6 +118,12 @@ def test_downloads_are_kept_and_other_caches_are_not(files, how):
     }
 
 
+def test_a_cache_is_found_where_its_variable_starts_with_a_tilde(files):
+    script = "mkdir -p ~/hf/hub/models--a/blobs; echo fetched > ~/hf/hub/models--a/blobs/1"
+    files.shell("as-is", script, env={"HF_HOME": "~/hf"})
+    assert (files.root / "home/hf/hub/models--a/blobs/1").read_text() == "fetched\n"
+
+
 @pytest.mark.parametrize("how", BOTH_WAYS)
 def test_what_a_download_cache_holds_can_be_read_and_never_changed(files, how):
     hub = files.root / "home/.cache/huggingface/hub"
