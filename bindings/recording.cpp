@@ -40,11 +40,11 @@ Recording start(const std::optional<fs::path>& path, Seconds interval,
 
 Recording open_part(const fs::path& path, const std::vector<std::string>& columns,
                     std::optional<Seconds> since, std::optional<Seconds> until) {
-  return brim::read(path, columns, {since, until});
+  return brim::read(path, {columns, since, until});
 }
 
 void stop(const Recording& run, const Peaks& peaks, bool failed) {
-  Session* session = run.store().session();
+  Session* session = Store::of(run).session();
   if (session == nullptr) return;
   if (!peaks.empty()) session->add({.kind = EventKind::peaks, .peaks = to_measured(peaks)});
   session->stop({.failed = failed});
@@ -52,7 +52,7 @@ void stop(const Recording& run, const Peaks& peaks, bool failed) {
 
 /// Calls `visit(about, phase names, rows)`, where the rows are the bytes of a matrix.
 void visit_rows(const Recording& run, const nb::callable& visit) {
-  const Contents contents = run.store().load();
+  const Contents contents = Store::of(run).load();
   const Description& description = contents.description;
   std::vector<std::string> devices;
   for (const DeviceDescription& device : description.devices) devices.push_back(device.id);
@@ -72,6 +72,7 @@ void bind_events(nb::module_& m) {
       .value("end", EventKind::end)
       .value("peaks", EventKind::peaks)
       .value("out_of_memory", EventKind::out_of_memory)
+      .value("error", EventKind::error)
       .value("problem", EventKind::problem);
   m.attr("RECORDING_VARIABLE") = recording_variable;
   m.def("recording_addresses", []() -> std::optional<nb::bytes> {
@@ -87,7 +88,6 @@ void bind_events(nb::module_& m) {
                                                  .text = std::move(text),
                                                  .phase = phase,
                                                  .parent = parent,
-                                                 .rank = this_rank(),
                                                  .peaks = to_measured(peaks)});
         return std::tuple{sequence, printable(error.value_or(""))};
       },

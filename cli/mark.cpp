@@ -18,7 +18,8 @@ int run_mark(const std::string& name) {
       fmt::print(stderr,
                  "brim: nothing is recording. Marks work inside `brim record -- COMMAND`.\n");
     }
-  } else if (const auto error = recording::announce_phase(recording::EventKind::mark, name).error) {
+  } else if (const auto error =
+                 recording::announce({.kind = recording::EventKind::mark, .text = name}).error) {
     fmt::print(stderr, "brim: {}\n", printable(*error));
   }
   return exit_success;

@@ -5,9 +5,9 @@
 #include <memory>
 
 #include "commands.hpp"
-#include "devices/host.hpp"
 #include "process/job.hpp"
 #include "recording/capture/last_words.hpp"
+#include "recording/reports/export.hpp"
 #include "recording/store.hpp"
 #include "text/printable.hpp"
 #include "text/strings.hpp"
@@ -49,7 +49,8 @@ Recording start(const RecordFlags& flags) {
     for (const auto name : split(*flags.devices, ',')) names.emplace_back(trim(name));
   }
   const std::string path = flags.output.empty() ? unique_name(*options.title) : flags.output;
-  return Recording{std::make_shared<recording::Store>(path, options)};
+  recording::refuse_name_of_report(path);
+  return recording::Store::start(path, options);
 }
 
 /// As one would type it here.
@@ -62,7 +63,7 @@ std::string shown(const fs::path& path) {
 }
 
 int follow_command(const RecordFlags& flags, const Recording& run) {
-  recording::Session& session = *run.store().session();
+  recording::Session& session = *recording::Store::of(run).session();
   const recording::LastWords last_words;
   std::optional<Job> job;
   try {
@@ -80,7 +81,7 @@ int follow_command(const RecordFlags& flags, const Recording& run) {
       {.kind = EventKind::peaks, .peaks = {{.device = "cpu", .reserved = exit.largest_resident}}});
   if (const auto line = exit.status != 0 ? last_words.out_of_memory(job->tail()) : std::nullopt) {
     session.add(
-        {.kind = EventKind::out_of_memory, .text = std::string{recording::printed_prefix} + *line});
+        {.kind = EventKind::out_of_memory, .text = *line, .witness = recording::Witness::output});
   }
   session.stop({.failed = exit.status != 0,
                 .status = exit.status,
@@ -97,30 +98,17 @@ int follow_machine(SignalWatch& signals, const Recording& run) {
   return exit_success;
 }
 
-/// A job can run out far below the host's total, under a limit that it has inherited from brim.
-std::string limits_to_blame(const Summary& summary) {
-  const auto ran_out = [](const Summary::Note& note) { return note.kind == "out_of_memory"; };
-  if (std::ranges::none_of(summary.notes, ran_out)) return "";
-  std::string text;
-  for (const Limit& limit : this_host().own_limits()) {
-    const char* name = limit.kind == Limit::Kind::data    ? "ulimit -d"
-                       : limit.kind == Limit::Kind::slurm ? "Slurm"
-                                                          : "ulimit -v";
-    text += fmt::format("Host memory was limited to {} by {}.\n", to_string(limit.size), name);
-  }
-  return text;
-}
-
 void present(const RecordFlags& flags, const Recording& run) {
   const std::string file = shown(run.path());
-  if (!run.store().session()->written())
+  if (!recording::Store::of(run).session()->written()) {
     fmt::print(stderr, "brim: {} could not be written in full.\n", file);
+  }
   if (flags.quiet) return;
   const Summary summary = run.summary();
   if (flags.json) fmt::print("{}\n", to_json(summary));
-  const std::string text = fmt::format("\n{}\n{}To see it: brim report {} -o {}\n",
-                                       to_string(summary), limits_to_blame(summary), file,
-                                       shown(fs::path{run.path()}.replace_extension(".html")));
+  const std::string text =
+      fmt::format("\n{}\nTo see it: brim report {} -o {}\n", to_string(summary), file,
+                  shown(fs::path{run.path()}.replace_extension(".html")));
   std::fputs(text.c_str(), flags.command.empty() && !flags.json ? stdout : stderr);
 }
 

@@ -20,7 +20,8 @@ struct ReportOptions {
   std::vector<std::string> files;
   std::string output;
   std::string columns;
-  TimeRange range;
+  std::optional<Seconds> since;
+  std::optional<Seconds> until;
   bool json = false;
 };
 
@@ -33,9 +34,9 @@ std::string as_argument(const std::optional<Seconds>& time) {
 }
 
 std::string report_text(const std::vector<Recording>& runs, bool json) {
-  if (json)
-    return (runs.size() == 1 ? to_json(runs[0].summary()) : recording::summaries_json(runs)) + '\n';
-  if (runs.size() == 1) return to_string(runs[0].summary());
+  if (runs.size() == 1)
+    return json ? to_json(runs[0].summary()) + '\n' : to_string(runs[0].summary());
+  if (json) return recording::summaries_json(runs) + '\n';
   std::vector<Summary> summaries(runs.size());
   std::ranges::transform(runs, summaries.begin(), &Recording::summary);
   return as_text(recording::compare(summaries, recording::labels_of(runs)));
@@ -43,8 +44,8 @@ std::string report_text(const std::vector<Recording>& runs, bool json) {
 
 [[noreturn]] void hand_to_python(const ReportOptions& options) {
   std::vector<std::string> command = python_command("brim._reports");
-  command.insert(command.end(), {options.output, options.columns, as_argument(options.range.since),
-                                 as_argument(options.range.until)});
+  command.insert(command.end(), {options.output, options.columns, as_argument(options.since),
+                                 as_argument(options.until)});
   command.insert(command.end(), options.files.begin(), options.files.end());
   std::vector<char*> arguments(command.size() + 1);
   std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
@@ -62,14 +63,12 @@ int run_report(const ReportOptions& options) {
                                      options.output, {options.files.begin(), options.files.end()}));
   if (by_python && !options.json) hand_to_python(options);
 
-  std::vector<std::string> columns;
+  ReadOptions reading{.since = options.since, .until = options.until};
   if (!options.columns.empty()) {
-    for (const auto name : split(options.columns, ',')) columns.emplace_back(name);
+    for (const auto name : split(options.columns, ',')) reading.columns.emplace_back(name);
   }
   std::vector<Recording> runs;
-  for (const std::string& file : options.files) {
-    runs.push_back(brim::read(file, columns, options.range));
-  }
+  for (const std::string& file : options.files) runs.push_back(brim::read(file, reading));
   if (options.json || options.output.empty()) fmt::print("{}", report_text(runs, options.json));
   if (by_python) hand_to_python(options);
   if (!options.output.empty()) recording::export_to(runs, options.output);
@@ -87,18 +86,18 @@ Command add_report(CLI::App& app) {
   parser->add_flag("--json", options->json, "Print the summary as JSON");
   parser
       ->add_option("-o,--output", options->output,
-                   "Write .html, .png, .svg, .pdf, .json (a Perfetto trace), .csv or .parquet")
+                   "Write .html, .png, .svg, .pdf, .json (for Perfetto), .csv, .parquet or .brim")
       ->type_name("OUT");
   parser->add_option("--columns", options->columns, "A log's columns, as --query-gpu names them")
       ->type_name("A,B,...");
   parser
       ->add_option_function<std::string>(
-          "--since", [options](const auto& text) { options->range.since = parse_offset(text); },
+          "--since", [options](const auto& text) { options->since = parse_offset(text); },
           "Leave out what came before, as in 90m, or -5m to count from the end")
       ->type_name("T");
   parser
       ->add_option_function<std::string>(
-          "--until", [options](const auto& text) { options->range.until = parse_offset(text); },
+          "--until", [options](const auto& text) { options->until = parse_offset(text); },
           "Leave out what came after")
       ->type_name("T");
   parser->footer(

@@ -23,8 +23,6 @@ class Store;
 /// being made can be read at any time, from any thread, and stops when its last copy goes.
 class Recording {
  public:
-  explicit Recording(std::shared_ptr<recording::Store> store) : store_{std::move(store)} {}
-
   [[nodiscard]] const std::filesystem::path& path() const;
 
   [[nodiscard]] Summary summary() const;
@@ -36,10 +34,10 @@ class Recording {
   /// what went wrong is in the summary's notes.
   void stop() const noexcept;
 
-  /// For brim's own use.
-  [[nodiscard]] recording::Store& store() const { return *store_; }
-
  private:
+  friend class recording::Store;
+  explicit Recording(std::shared_ptr<recording::Store> store) : store_{std::move(store)} {}
+
   std::shared_ptr<recording::Store> store_;
 };
 
@@ -53,22 +51,22 @@ struct RecordOptions {
 
 /// Starts recording this process and its descendants. {host}, {rank} and {job} in `path` are filled
 /// in. With no path, a temporary file lasts as long as the Recording. Sets BRIM_RECORDING in the
-/// environment, through which children find it.
+/// environment, through which children find it: as with setenv, other threads must not read the
+/// environment while a recording starts or stops. They may mark, and read recordings.
 [[nodiscard]] Recording record(const std::filesystem::path& path = {},
                                const RecordOptions& options = {});
 
-/// A part of a run. Times count from its start or, if negative, back from its end.
-struct TimeRange {
+struct ReadOptions {
+  /// A log's columns, as `nvidia-smi --query-gpu` names them, where the file does not.
+  std::vector<std::string> columns;
+  /// With either, the result is a copy of that part of the run alone, as it is now. They count
+  /// from its start or, if negative, back from its end.
   std::optional<Seconds> since;
   std::optional<Seconds> until;
 };
 
-/// Opens a recording, or a log of nvidia-smi or gpustat. `columns` names a log's columns, as
-/// `nvidia-smi --query-gpu` does, where the file does not. With a `range`, the result is a copy of
-/// that part alone, as it is now.
-[[nodiscard]] Recording read(const std::filesystem::path& path,
-                             const std::vector<std::string>& columns = {},
-                             const TimeRange& range = {});
+/// Opens a recording, or a log of nvidia-smi or gpustat. Throws Error if it cannot be read.
+[[nodiscard]] Recording read(const std::filesystem::path& path, const ReadOptions& options = {});
 
 /// Starts a phase that lasts until the next mark or the end. Does nothing when no one records.
 void mark(std::string_view name);

@@ -7,11 +7,13 @@ import logging
 import os
 import sys
 from collections.abc import Callable
+from contextlib import aclosing
 from contextvars import ContextVar
 from types import TracebackType
-from typing import Any, TypeVar, cast
+from typing import Any, TypeGuard, TypeVar, cast
 
 from . import _core, _peaks, frameworks
+from ._arguments import require_callable
 from ._core import EventKind
 from ._failures import is_out_of_memory
 
@@ -66,11 +68,13 @@ class phase:
         if begun := self._open.pop():
             sequence, meter = begun
             _within.set(tuple(each for each in _within.get() if each != sequence))
-            report_failure(error, sequence)
+            if is_failure(error):
+                _trace(error, sequence)
             _announce(EventKind.end, phase=sequence, peaks=meter.stop(wait=error is None))
 
     def __call__(self, function: Function) -> Function:
         """Make each call a phase. That of a coroutine or a generator lasts while it runs."""
+        require_callable(function, "what a phase decorates")
         name = self._name
 
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -85,11 +89,29 @@ class phase:
             with phase(name):
                 return (yield from function(*args, **kwargs))
 
+        async def stream(*args: Any, **kwargs: Any) -> Any:
+            with phase(name):
+                async with aclosing(function(*args, **kwargs)) as items:
+                    step = items.asend(None)
+                    while True:  # `yield from`, which an asynchronous generator lacks
+                        try:
+                            item = await step
+                        except StopAsyncIteration:
+                            return
+                        try:
+                            step = items.asend((yield item))
+                        except GeneratorExit:
+                            raise
+                        except BaseException as error:  # noqa: BLE001
+                            step = items.athrow(error)
+
         wrapper: Callable[..., Any] = call
         if inspect.iscoroutinefunction(function):
             wrapper = wait
         elif inspect.isgeneratorfunction(function):
             wrapper = generate
+        elif inspect.isasyncgenfunction(function):
+            wrapper = stream
         return cast(Function, functools.wraps(function)(wrapper))
 
 
@@ -125,24 +147,38 @@ def _as_peaks(read: Callable[[], dict[str, _peaks.Peak]]) -> Peaks:
     return [(device, p.allocated, p.reserved, p.uuid, p.exact) for device, p in peaks.items()]
 
 
-def report_failure(error: BaseException | None, sequence: int | None = None) -> None:
-    """Record an out-of-memory error once, however many phases it passes through."""
-    global _ran_out
-    if error is None or "_brim_recorded" in vars(error) or not is_out_of_memory(error):
-        return
-    vars(error)["_brim_recorded"] = _ran_out = True
-    if sequence is None and _mark:
-        sequence = _mark[0]
-    _announce(EventKind.out_of_memory, _describe(error), phase=sequence)
+def _trace(error: BaseException, sequence: int | None) -> dict[str, Any]:
+    """Keep on an error the first phase that it leaves. Running out of memory is recorded at once.
+
+    The error may be pickled to another process, where that phase's number means nothing.
+    """
+    trail: dict[str, Any] = vars(error).setdefault("_brim_trail", {})
+    if not trail.get("recorded") and trail.get("pid") != os.getpid():
+        trail.update(pid=os.getpid(), phase=sequence, recorded=is_out_of_memory(error))
+        if trail["recorded"]:
+            _announce(EventKind.out_of_memory, _describe(error), phase=sequence)
+    return trail
+
+
+def is_failure(error: BaseException | None) -> TypeGuard[BaseException]:
+    if isinstance(error, SystemExit):
+        return error.code not in (0, None)
+    return error is not None and not isinstance(error, GeneratorExit)
+
+
+def uncaught_error() -> BaseException | None:
+    """The one that is ending the program. At a prompt, the last error has ended nothing."""
+    return None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
 
 
 def report_ending(error: BaseException | None) -> None:
-    """Record the error that ends the work, so that one that was survived does not get the blame."""
-    report_failure(error)
-    if _ran_out and isinstance(error, Exception) and "_brim_recorded" not in vars(error):
-        vars(error)["_brim_recorded"] = True
-        what = f"It ended with {type(error).__name__}, not with the earlier out-of-memory error."
-        _announce(EventKind.problem, what)
+    """Record the error that ends the work, by its type alone: its message may hold secrets."""
+    if not is_failure(error):
+        return
+    trail = _trace(error, _mark[0] if _mark else None)
+    if not trail["recorded"]:
+        trail["recorded"] = True
+        _announce(EventKind.error, type(error).__name__, phase=trail["phase"])
 
 
 def report_mark() -> None:
@@ -181,13 +217,13 @@ def _describe(error: BaseException) -> str:
 
 def _check(name: object) -> None:
     if not isinstance(name, str):
-        raise TypeError(f'a phase needs a name, as in brim.phase("train"), not {name!r}')
+        raise TypeError(f'a phase needs a name, such as "train", got {name!r:.60}')
 
 
 def _at_exit() -> None:
     """This process's own recordings have stopped, so any that is left has covered all of it."""
     if _core.anyone_records():
-        report_ending(getattr(sys, "last_value", None))
+        report_ending(uncaught_error())
         report_mark()
         _announce(EventKind.peaks, peaks=_as_peaks(_since_start))
 
@@ -202,7 +238,6 @@ def _forget_mark() -> None:
 
 
 _mark: tuple[int, Meter] | None = None
-_ran_out = False
 _within: ContextVar[tuple[int, ...]] = ContextVar("brim_phases", default=())
 atexit.register(_at_exit)
 os.register_at_fork(after_in_child=_forget_mark)

@@ -4,22 +4,20 @@ import atexit
 import html
 import json
 import os
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from . import _core, _phases, _reports
-from ._arguments import as_seconds
+from ._arguments import as_path, as_seconds
 from ._devices import name_of
+from ._reports import PathLike
 from ._see import share_ids
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
-
-PathLike = str | os.PathLike[str]
 
 
 class Summary:
@@ -48,9 +46,11 @@ class Recording:
 
     @property
     def path(self) -> Path:
+        """The file, with any {host}, {rank} and {job} filled in."""
         return self._recording.path
 
     def summary(self) -> Summary:
+        """The peaks, phases and notes so far."""
         return Summary(self._recording.summary())
 
     def plot(
@@ -60,7 +60,11 @@ class Recording:
         title: str | None = None,
         figsize: tuple[float, float] | None = None,
     ) -> "Figure":
-        """Draw utilization and memory against time, with the phases, and save it to `path`."""
+        """Draw utilization and memory against time, with the phases, and save it to `path`.
+
+        Args:
+            figsize: The width and the height, in inches.
+        """
         return _reports.plot([self._recording], path, title=title, figsize=figsize)
 
     def export(self, path: PathLike) -> None:
@@ -99,7 +103,7 @@ class Recording:
             _phases.report_ending(error)
             _phases.report_mark()
         finally:
-            self._recording.stop(peaks, failed=error is not None)
+            self._recording.stop(peaks, failed=_phases.is_failure(error))
             _share_addresses()
 
 
@@ -129,7 +133,7 @@ def record(
         devices = [devices]
     share_ids()
     names = None if devices is None else [name_of(device) for device in devices]
-    file = None if path is None else os.fspath(path)
+    file = None if path is None else as_path(path)
     run = Recording(_core.record(file, as_seconds(interval, "interval"), names, bool(overwrite)))
     _share_addresses()
     _running[run] = _phases.Meter()
@@ -154,10 +158,20 @@ def read(
     Raises:
         Error: If the file cannot be read, or its columns cannot be known.
     """
-    names = columns.split(",") if isinstance(columns, str) else list(columns or [])
     start = None if since is None else as_seconds(since, "since")
     end = None if until is None else as_seconds(until, "until")
-    return Recording(_core.read(os.fspath(path), names, start, end))
+    return Recording(_core.read(as_path(path), _as_names(columns), start, end))
+
+
+def _as_names(columns: object) -> list[str]:
+    if columns is None:
+        return []
+    if isinstance(columns, str):
+        return columns.split(",") if columns else []
+    names = list(columns) if isinstance(columns, Iterable) else [columns]
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f'columns must be names, such as "memory.used", got {columns!r:.60}')
+    return names
 
 
 def _share_addresses() -> None:
@@ -170,7 +184,7 @@ def _share_addresses() -> None:
 
 def _stop_all() -> None:
     for run in list(_running):
-        run._stop(getattr(sys, "last_value", None))
+        run._stop(_phases.uncaught_error())
 
 
 _running: dict[Recording, _phases.Meter] = {}

@@ -35,22 +35,23 @@ void Recording::stop() const noexcept {
 }
 
 Recording record(const std::filesystem::path& path, const RecordOptions& options) {
-  return Recording{std::make_shared<recording::Store>(
-      path, recording::SessionOptions{.record = options, .title = this_program()})};
+  recording::refuse_name_of_report(path);
+  return recording::Store::start(path, {.record = options, .title = this_program()});
 }
 
-Recording read(const std::filesystem::path& path, const std::vector<std::string>& columns,
-               const TimeRange& range) {
-  return Recording{std::make_shared<recording::Store>(path, columns, range)};
+Recording read(const std::filesystem::path& path, const ReadOptions& options) {
+  return recording::Store::open(path, options);
 }
 
 void mark(std::string_view name) {
-  if (recording::anyone_records()) recording::announce_phase(EventKind::mark, name);
+  if (!recording::anyone_records()) return;
+  recording::announce({.kind = EventKind::mark, .text = std::string{name}});
 }
 
 Phase::Phase(std::string_view name) : enclosing_{innermost} {
   if (!recording::anyone_records()) return;
-  begun_ = recording::announce_phase(EventKind::begin, name, enclosing_).sequence;
+  recording::Event begin{.kind = EventKind::begin, .text = std::string{name}, .parent = enclosing_};
+  begun_ = recording::announce(std::move(begin)).sequence;
   innermost = *begun_;
 }
 

@@ -21,6 +21,19 @@ Source open_source(const fs::path& path) {
   return Source::of_file(open_file(path, O_RDONLY));
 }
 
+fs::path resolve(const fs::path& path) {
+  std::error_code is_a_pipe;
+  const fs::path resolved = fs::canonical(path, is_a_pipe);
+  return is_a_pipe ? path : resolved;
+}
+
+fs::path temporary_name() {
+  std::error_code error;
+  const fs::path directory = fs::temp_directory_path(error);
+  if (error) throw Error{"TMPDIR is not a directory. Set it to one, or name a file to record to."};
+  return fs::absolute(directory / ("brim-" + nonce() + ".brim"));
+}
+
 template <typename Read>
 auto naming(const fs::path& path, Read read) {
   try {
@@ -32,22 +45,30 @@ auto naming(const fs::path& path, Read read) {
 
 }  // namespace
 
+Recording Store::start(const fs::path& path, const SessionOptions& options) {
+  return Recording{std::shared_ptr<Store>{new Store{path, options}}};
+}
+
+Recording Store::open(const fs::path& path, const ReadOptions& options) {
+  return Recording{std::shared_ptr<Store>{new Store{path, options}}};
+}
+
 Store::Store(const fs::path& path, const SessionOptions& options)
-    : path_{path.empty() ? fs::absolute(fs::temp_directory_path() / ("brim-" + nonce() + ".brim"))
-                         : fill_in(path)},
+    : path_{path.empty() ? temporary_name() : fill_in(path)},
+      resolved_{path_},
       temporary_{path.empty()},
       owner_{::getpid()},
       session_{std::make_unique<Session>(path_, options)},
       opened_{.file = session_->contents().file} {}
 
-Store::Store(fs::path path, const std::vector<std::string>& columns, const TimeRange& range)
-    : path_{std::move(path)}, opened_{open_source(path_)} {
+Store::Store(fs::path path, const ReadOptions& options)
+    : path_{std::move(path)}, resolved_{resolve(path_)}, opened_{open_source(path_)} {
   naming(path_, [&] {
-    if (!is_recording(opened_)) opened_ = import_log(opened_, columns);
+    if (!is_recording(opened_)) opened_ = import_log(opened_, options.columns);
   });
-  if (range.since || range.until) {
+  if (options.since || options.until) {
     const Contents whole = load();
-    opened_ = naming(path_, [&] { return excerpt(whole, range); });
+    opened_ = naming(path_, [&] { return excerpt(whole, options.since, options.until); });
   }
 }
 
@@ -66,7 +87,7 @@ Source Store::current() const {
   if (Session* live = session()) return live->contents();
   if (!opened_.file) return opened_;
   // Opening it again is what makes an NFS client ask the server how long it is now.
-  const Descriptor again{::open(path_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
+  const Descriptor again{::open(resolved_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
   return Source::of_file(Descriptor{::fcntl(opened_.file->get(), F_DUPFD_CLOEXEC, 0)});
 }
 
@@ -74,12 +95,13 @@ Contents Store::load() const {
   return naming(path_, [&] {
     // Side files first: the recorder removes one only after it has copied it.
     std::vector<SideEvents> sides;
-    for (const SideFile& side : list_side_files(path_)) {
+    for (const SideFile& side : list_side_files(resolved_)) {
       std::string frames;
       side.open().append_to(frames, 0, max_log_size.count());
       sides.push_back({side.recording_id, Source::of_memory(std::move(frames))});
     }
     Contents contents = Contents::load(current(), sides);
+    contents.is_being_made = session() != nullptr;
     if (!contents.description.title) contents.description.title = path_.filename();
     return contents;
   });

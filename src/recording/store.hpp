@@ -13,12 +13,15 @@ namespace brim::recording {
 
 class Store {
  public:
-  /// Starts a recording. With an empty path, it is in a temporary file.
-  Store(const std::filesystem::path& path, const SessionOptions& options);
+  /// With an empty path, the recording is in a temporary file.
+  [[nodiscard]] static Recording start(const std::filesystem::path& path,
+                                       const SessionOptions& options);
 
-  /// Opens a recording or a log.
-  Store(std::filesystem::path path, const std::vector<std::string>& columns,
-        const TimeRange& range);
+  /// A recording or a log.
+  [[nodiscard]] static Recording open(const std::filesystem::path& path,
+                                      const ReadOptions& options);
+
+  [[nodiscard]] static const Store& of(const Recording& recording) { return *recording.store_; }
 
   Store(const Store&) = delete;
   Store& operator=(const Store&) = delete;
@@ -33,9 +36,13 @@ class Store {
   [[nodiscard]] Contents load() const;
 
  private:
+  Store(const std::filesystem::path& path, const SessionOptions& options);
+  Store(std::filesystem::path path, const ReadOptions& options);
+
   [[nodiscard]] Source current() const;
 
   std::filesystem::path path_;
+  std::filesystem::path resolved_;  ///< Absolute and past any link: the side files are beside it.
   bool temporary_ = false;
   int owner_ = 0;
   std::unique_ptr<Session> session_;

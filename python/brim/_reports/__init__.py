@@ -6,13 +6,15 @@ Each library is imported only when its report is asked for.
 import base64
 import importlib.util
 import io
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .. import _core
+from .._arguments import as_number, as_path
 from .._errors import Error
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ PathLike = str | os.PathLike[str]
 
 def write(recordings: list[_core.Recording], path: PathLike) -> None:
     """Write any report, by the extension of `path`."""
+    path = as_path(path)
     suffix = Path(path).suffix.lower()
     if not _core.needs_python(path, [recording.path for recording in recordings]):
         _core.export(recordings, path)
@@ -51,12 +54,16 @@ def plot(
     figsize: tuple[float, float] | None = None,
 ) -> "Figure":
     _require("A picture", "plot", "matplotlib")
-    from .picture import draw
+    from .picture import draw, format_of
 
-    figure = draw(recordings, title, figsize)
-    if path is not None:
-        with _replacing(path) as draft:
-            figure.savefig(draft, format=Path(path).suffix[1:].lower() or "png", dpi=150)
+    if not isinstance(title, str | None):
+        raise TypeError(f"title must be a string, got {title!r:.60}")
+    file = None if path is None else as_path(path)
+    kind = None if file is None else format_of(file)
+    figure = draw(recordings, title, None if figsize is None else _as_size(figsize))
+    if file is not None:
+        with _replacing(file) as draft:
+            figure.savefig(draft, format=kind, dpi=150)
     return figure
 
 
@@ -77,6 +84,17 @@ def to_pandas(recording: _core.Recording) -> "DataFrame":
     return to_frame(recording)
 
 
+def _as_size(figsize: object) -> tuple[float, float]:
+    kind = "a width and a height in inches"
+    sides = list(figsize) if isinstance(figsize, Iterable) else []
+    if len(sides) != 2:
+        raise TypeError(f"figsize must be {kind}, got {figsize!r:.60}")
+    width, height = (as_number(side, "figsize", kind) for side in sides)
+    if not (0 < width < math.inf and 0 < height < math.inf):
+        raise ValueError(f"figsize must be {kind}, both above 0, got {figsize!r:.60}")
+    return width, height
+
+
 def _require(what: str, extra: str, *packages: str) -> None:
     for package in packages:
         if importlib.util.find_spec(package) is None:
@@ -84,7 +102,7 @@ def _require(what: str, extra: str, *packages: str) -> None:
 
 
 @contextmanager
-def _replacing(path: PathLike) -> Iterator[Path]:
+def _replacing(path: str) -> Iterator[Path]:
     """A file to write, which takes the place of `path` only once it is whole."""
     target = Path(path)
     draft = target.with_name(f".brim-{os.urandom(4).hex()}")

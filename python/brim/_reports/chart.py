@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import TypedDict
 
 from .. import _core
@@ -44,6 +45,11 @@ class Band(TypedDict):
     host_peak: int | None
 
 
+class Alarm(TypedDict):
+    time: float
+    label: str
+
+
 class Run(TypedDict):
     title: str
     label: str
@@ -53,7 +59,7 @@ class Run(TypedDict):
     gpus: list[Series]
     all_gpus: Series
     bands: list[Band]
-    out_of_memory: list[float]
+    alarms: list[Alarm]
 
 
 class Chart(TypedDict):
@@ -125,6 +131,20 @@ def time_unit(runs: list[Run]) -> tuple[float, str]:
 def phase_colors(runs: list[Run]) -> dict[str, str]:
     names = dict.fromkeys(band["name"] for run in runs for band in run["bands"])
     return {name: PHASE_COLORS[i % len(PHASE_COLORS)] for i, name in enumerate(names)}
+
+
+def alarms_of(run: Run, *, named: bool) -> list[tuple[float, str]]:
+    """When it ran out of memory or died, and a label. Of those close together, the last has it."""
+    alarms = run["alarms"]
+    labelled, waiting = [], []
+    for alarm, later in zip_longest(alarms, alarms[1:]):
+        waiting.append(alarm["label"])
+        label = ""
+        if later is None or later["time"] - alarm["time"] > 0.1 * run["end"]:
+            label = ", then ".join(dict.fromkeys(waiting)) + (f" in {run['label']}" * named)
+            waiting = []
+        labelled.append((alarm["time"], label))
+    return labelled
 
 
 def panels(runs: list[Run], *, with_host: bool) -> list[Panel]:

@@ -18,6 +18,7 @@ from .chart import (
     Line,
     Panel,
     Run,
+    alarms_of,
     load,
     panels,
     phase_colors,
@@ -83,8 +84,9 @@ class _Figure:
             self._add_phases()
         for number, panel in enumerate(self._panels, start=2):
             self._add_panel(panel, number)
-        for time in (time for run in self._runs for time in run["out_of_memory"]):
-            self._add_out_of_memory(time / self._seconds)
+        for run in self._runs:
+            for time, label in alarms_of(run, named=len(self._runs) > 1):
+                self._add_alarm(time / self._seconds, label)
         end = max(*(run["end"] for run in self._runs), 1e-3) / self._seconds
         self._layout |= {
             "height": TOP + self._height + BOTTOM,
@@ -194,12 +196,13 @@ class _Figure:
             }
         )
 
-    def _add_out_of_memory(self, x: float) -> None:
+    def _add_alarm(self, x: float, label: str) -> None:
         self._layout["shapes"].append(
             {"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1}
             | {"line": {"color": ALARM, "width": 2}}
         )
-        self._annotate("out of memory", x=x, y=0, xanchor="right", font={"color": ALARM})
+        if label:
+            self._annotate(_text(label), x=x, y=0, xanchor="right", font={"color": ALARM})
 
     def _annotate(self, text: str, **place: Any) -> None:
         self._layout["annotations"].append(

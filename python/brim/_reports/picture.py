@@ -1,16 +1,18 @@
 """A recording, or several, as a matplotlib figure. pyplot and its global state are not used."""
 
 import io
+from pathlib import Path
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from .. import _core
-from .chart import ALARM, INK, MUTED, Panel, Run, load, panels, phase_colors, time_unit
+from .chart import ALARM, INK, MUTED, Panel, Run, alarms_of, load, panels, phase_colors, time_unit
 from .ribbon import Ribbon
 
 # In points.
@@ -44,6 +46,15 @@ def draw(
     runs = load(recordings, spans=700, bands=40)["runs"]
     with mpl.rc_context(_STYLE):  # type: ignore[arg-type, unused-ignore]
         return _Picture(runs, figsize).draw(title)
+
+
+def format_of(path: str) -> str:
+    kind = Path(path).suffix[1:].lower() or "png"
+    if kind not in FigureCanvasBase.get_supported_filetypes():
+        raise ValueError(
+            f"cannot draw to {path}. End its name in .png, .svg or .pdf; export() writes the rest."
+        )
+    return kind
 
 
 class _Shown(Figure):
@@ -137,7 +148,7 @@ class _Picture:
             self._draw_phases(axes)
             if panel.is_memory and panel.highest > 0:
                 self._draw_peak(axes, panel, scale)
-        self._draw_errors(axes)
+        self._draw_alarms(axes)
 
     def _draw_scales(self, axes: Axes, panel: Panel, scale: float, suffix: str) -> None:
         top = (
@@ -175,12 +186,11 @@ class _Picture:
                 )
                 axes.axvline(start, color="#c3cad2", linewidth=0.5, zorder=1)
 
-    def _draw_errors(self, axes: Axes) -> None:
+    def _draw_alarms(self, axes: Axes) -> None:
         for run in self._runs:
-            text = "out of memory" + (f" in {run['label']}" if len(self._runs) > 1 else "")
-            for time in run["out_of_memory"]:
+            for time, text in alarms_of(run, named=len(self._runs) > 1):
                 axes.axvline(time / self._seconds, color=ALARM, linewidth=1.4, clip_on=False)
-                if axes is self._figure.axes[len(self._ribbons)]:
+                if text and axes is self._figure.axes[len(self._ribbons)]:
                     side = "right" if time > self._end / 2 else "left"
                     _label(axes, (time / self._seconds, 0), text, side, ALARM)
 

@@ -1,6 +1,7 @@
 """A row per sample, for pandas and Parquet."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,7 @@ def write_parquet(recordings: list[_core.Recording], path: Path) -> None:
 
     writers: list[pq.ParquetWriter] = []
 
-    def write(frame: pd.DataFrame) -> None:
+    def write(label: str, frame: pd.DataFrame) -> None:
         frame = frame.astype({"device": "string", "phase": "string"})
         if len(recordings) > 1:  # Files may differ in having a zone, and a column cannot.
             frame = frame.assign(time=frame["time"].dt.tz_localize(None), file=label)
@@ -36,8 +37,8 @@ def write_parquet(recordings: list[_core.Recording], path: Path) -> None:
         writers[0].write_table(table.cast(writers[0].schema))
 
     try:
-        for recording, label in zip(recordings, _core.labels_of(recordings), strict=True):  # noqa: B007
-            _visit(recording, write)
+        for recording, label in zip(recordings, _core.labels_of(recordings), strict=True):
+            _visit(recording, partial(write, label))
     finally:
         for writer in writers:
             writer.close()

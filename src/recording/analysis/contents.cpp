@@ -3,9 +3,20 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 namespace brim::recording {
 namespace {
+
+/// A process that went on to start a phase, or to end with an error of another kind, survived.
+void judge_survival(std::vector<Event>& events) {
+  std::set<std::string_view> went_on;
+  for (Event& event : events | std::views::reverse) {
+    if (event.is_failure() && !event.survived) event.survived = went_on.contains(event.writer);
+    if (event.starts_a_phase() || event.kind == EventKind::error) went_on.insert(event.writer);
+  }
+}
 
 class Loader {
  public:
@@ -36,6 +47,7 @@ class Loader {
     }
     contents_.events = sieve_.take();
     contents_.left_out = sieve_.left_out();
+    judge_survival(contents_.events);
     // Another machine's clock may be ahead, so only the recorder's own says when it stopped.
     if (!contents_.stopped && !contents_.events.empty()) {
       contents_.end = std::max(contents_.end, contents_.events.back().time);
@@ -74,8 +86,7 @@ class Loader {
   void take_event(Event event) {
     if (event.kind == EventKind::stop) {
       contents_.stopped = true;
-      contents_.status = event.status;
-      contents_.signal = event.signal;
+      contents_.ending = event.ending;
       contents_.end = std::max(contents_.end, event.time);
     } else {
       sieve_.add(std::move(event));

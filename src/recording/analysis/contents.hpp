@@ -19,11 +19,11 @@ struct SideEvents {
 struct Contents {
   Source source;
   Description description;    ///< With an entry for every slot that has samples.
-  std::vector<Event> events;  ///< In order of time, each once.
+  std::vector<Event> events;  ///< In order of time, each once. Every failure has `survived`.
   Micros end = 0;
   bool stopped = false;
-  std::optional<int> status;
-  std::optional<int> signal;
+  bool is_being_made = false;  ///< By this process, so if it has not stopped it is still running.
+  Ending ending;
   std::int64_t damaged = 0;  ///< Bytes.
   Micros damaged_after = 0;  ///< The last time known before the first damage.
   LeftOut left_out;

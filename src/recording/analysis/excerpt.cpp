@@ -12,7 +12,8 @@ namespace brim::recording {
 namespace {
 
 Micros locate(Seconds offset, Micros end) {
-  if (std::isnan(offset.count())) throw std::invalid_argument{"a time must be a number"};
+  if (std::isnan(offset.count()))
+    throw std::invalid_argument{"since and until must be numbers of seconds, not NaN"};
   const Seconds length = to_seconds(end);
   return to_micros(std::clamp(offset < Seconds{0} ? length + offset : offset, Seconds{0}, length));
 }
@@ -34,10 +35,7 @@ class Cutter {
     if (last_ < whole_.end) {
       add({.kind = EventKind::stop, .time = last_});
     } else if (whole_.stopped) {
-      add({.kind = EventKind::stop,
-           .time = last_,
-           .status = whole_.status,
-           .signal = whole_.signal});
+      add({.kind = EventKind::stop, .time = last_, .ending = whole_.ending});
     }
     return std::move(frames_);
   }
@@ -48,9 +46,16 @@ class Cutter {
   /// Returns its sequence.
   std::int64_t add(Event event) {
     event.time = std::clamp(event.time, first_, last_) - first_;
+    event.writer.clear();
     event.sequence = ++sequence_;
     frames_ += encode(event);
     return sequence_;
+  }
+
+  void add_copy(Event event, Micros time, std::optional<std::int64_t> phase) {
+    event.time = time;
+    event.phase = phase;
+    add(std::move(event));
   }
 
   void add_description() {
@@ -90,8 +95,8 @@ class Cutter {
                  .parent = parent});
     for (const Event* report : span.reports) {
       const Micros time = std::min(report->time, span.end);
-      if (report->kind == EventKind::out_of_memory && covers(time)) {
-        add({.kind = report->kind, .time = time, .text = report->text, .phase = begin});
+      if (report->is_failure() && covers(time)) {
+        add_copy(*report, time, begin);
         placed_.insert(report);
       } else if (!report->peaks.empty() && covers(span.start) && covers(span.end)) {
         add({.kind = EventKind::peaks, .time = time, .phase = begin, .peaks = report->peaks});
@@ -106,11 +111,9 @@ class Cutter {
   /// A problem that began earlier may have lasted.
   void add_other_events() {
     for (const Event& event : whole_.events) {
-      const bool ran_out = event.kind == EventKind::out_of_memory && !placed_.contains(&event);
+      const bool is_unplaced = event.is_failure() && !placed_.contains(&event);
       const bool is_problem = event.kind == EventKind::problem && event.time <= last_;
-      if (is_problem || (ran_out && covers(event.time))) {
-        add({.kind = event.kind, .time = event.time, .text = event.text});
-      }
+      if (is_problem || (is_unplaced && covers(event.time))) add_copy(event, event.time, {});
     }
   }
 
@@ -125,10 +128,10 @@ class Cutter {
 
 }  // namespace
 
-Source excerpt(const Contents& whole, const TimeRange& range) {
+Source excerpt(const Contents& whole, std::optional<Seconds> since, std::optional<Seconds> until) {
   if (!whole.description.timed) throw Error{"it has no times, so no range of them can be chosen"};
-  const Micros first = range.since ? locate(*range.since, whole.end) : 0;
-  const Micros last = range.until ? locate(*range.until, whole.end) : whole.end;
+  const Micros first = since ? locate(*since, whole.end) : 0;
+  const Micros last = until ? locate(*until, whole.end) : whole.end;
   if (first >= last) {
     throw Error{fmt::format("it lasts {}, and none of that is in the range asked for",
                             to_string(to_seconds(whole.end)))};

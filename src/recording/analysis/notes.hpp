@@ -20,6 +20,9 @@ using Notes = std::vector<Summary::Note>;
 /// How the run ended, then how it used memory, then what the recording lacks.
 [[nodiscard]] Notes find_notes(const Evidence& evidence);
 
+/// Out-of-memory errors, and a death that they do not explain.
+void note_ending(const Evidence& evidence, Notes& notes);
+
 /// Growth, memory reserved in vain, and idle cards.
 void note_waste(const Evidence& evidence, Notes& notes);
 

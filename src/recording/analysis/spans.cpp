@@ -14,16 +14,21 @@ constexpr Micros longest_lag = 60'000'000;
 class Builder {
  public:
   void take(const Event& event) {
-    if (event.kind == EventKind::mark || event.kind == EventKind::begin) return start(event);
+    if (event.starts_a_phase()) return start(event);
     if (event.kind == EventKind::gone) return abandon(event);
-    const auto found = started_.find({event.writer, event.phase.value_or(-1)});
+    const Key phase{event.writer, event.phase.value_or(-1)};
+    // An error is known to be the last only once it has left every phase.
+    if (event.kind == EventKind::error && ended_.contains(phase)) {
+      return drafts_[ended_[phase]].span.reports.push_back(&event);
+    }
+    const auto found = started_.find(phase);
     if (found == started_.end()) return;
     Draft& draft = drafts_[found->second];
     // A measurement that outlasted its mark, as another process ended that, says nothing of it.
     if (draft.open > 0 || draft.shared) draft.span.reports.push_back(&event);
     if (event.kind == EventKind::end && !draft.is_mark) {
       close(draft, event.time, event.finished);
-      started_.erase(found);
+      ended_.insert(started_.extract(found));
     }
   }
 
@@ -38,6 +43,8 @@ class Builder {
   }
 
  private:
+  using Key = std::pair<std::string_view, std::int64_t>;  // a writer and a sequence
+
   struct Draft {
     Span span;
     bool is_mark = false;
@@ -126,7 +133,8 @@ class Builder {
   }
 
   std::vector<Draft> drafts_;
-  std::map<std::pair<std::string_view, std::int64_t>, std::size_t> started_;
+  std::map<Key, std::size_t> started_;
+  std::map<Key, std::size_t> ended_;
   std::map<std::pair<EventKind, std::string_view>, Repeats> ranked_;
   std::optional<std::size_t> last_mark_;
 };

@@ -16,7 +16,7 @@ struct Span {
   Micros end = 0;
   bool finished = false;
   std::optional<std::size_t> parent;
-  std::vector<const Event*> reports;  ///< Its peaks, and any out-of-memory error.
+  std::vector<const Event*> reports;  ///< Its peaks, and any failure that struck it.
 };
 
 /// In order of their start, outer before inner. The ranks of a job that pass through a phase

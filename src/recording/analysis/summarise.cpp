@@ -62,7 +62,7 @@ bool is_measured_throughout(const Contents& contents) {
   for (const Event& event : contents.events) {
     if (!event.peaks.empty()) reported_whole[event.writer] |= !event.phase;
   }
-  const bool was_killed = !contents.stopped || contents.status > 128;
+  const bool was_killed = !contents.stopped || contents.ending.status > 128;
   return !was_killed && std::ranges::all_of(reported_whole, [](auto& each) { return each.second; });
 }
 
@@ -150,7 +150,7 @@ Summary summarise(const Contents& contents) {
   const Tallies tallies = tally(contents, spans);
   Summary summary{.title = description.title.value_or(""),
                   .complete = contents.stopped,
-                  .exit_status = contents.status,
+                  .exit_status = contents.ending.status,
                   .origin = description.origin};
   if (description.timed) summary.duration = to_seconds(contents.end);
   if (description.interval) summary.interval = to_seconds(*description.interval);

@@ -9,12 +9,16 @@ namespace {
 constexpr Micros timeline_spans = 30;
 constexpr std::int64_t idle_below = 5;  // percent
 
+/// A job that dies gives its memory back over some seconds, so its last reading says nothing.
+constexpr Micros closing_stretch = 10'000'000;
+
 /// Rows of a block between which no phase starts or ends, all in one span of the timeline.
 struct Run {
   std::size_t first;
   std::size_t count;
   Micros since;
   std::size_t span;
+  bool is_closing;
 };
 
 std::span<const std::int64_t> values(const Track& track, column::Index index, const Run& run) {
@@ -53,11 +57,10 @@ void add_utilization(std::span<const std::int64_t> readings, Tally& tally) {
 }
 
 void add(const Track& track, const Run& run, Tally& tally) {
-  const auto used = values(track, column::memory_used, run);
-  const Extremes memory = extremes(used);
+  const Extremes memory = extremes(values(track, column::memory_used, run));
   tally.memory.add(run.since, memory.highest);
   tally.timeline[run.span] = std::max(tally.timeline[run.span], memory.highest);
-  if (!used.empty() && used.back() != unknown) tally.last_memory = used.back();
+  if (run.is_closing) tally.closing_memory = std::max(tally.closing_memory, memory.highest);
 
   const Extremes job = extremes(values(track, column::job_memory, run));
   tally.job_memory.add(run.since, job.highest);
@@ -138,7 +141,7 @@ Tallies tally(const Contents& contents, const std::vector<Span>& spans) {
       const auto last = std::lower_bound(first, times.end(), limit);
       const Run run{static_cast<std::size_t>(first - times.begin()),
                     static_cast<std::size_t>(last - first), *std::prev(next_boundary),
-                    static_cast<std::size_t>(span)};
+                    static_cast<std::size_t>(span), contents.end - last[-1] <= closing_stretch};
       for (const Track& track : block.tracks) {
         add(track, run, tallies.by_slot[track.slot]);
         if (track.slot == host_slot) add_stretch(track, run, tallies.host_stretches);

@@ -30,7 +30,7 @@ struct Tally {
   std::int64_t utilization_samples = 0;
   std::int64_t idle_samples = 0;
   double utilization_sum = 0;
-  std::int64_t last_memory = unknown;
+  std::int64_t closing_memory = unknown;  ///< The most in the run's last seconds.
   bool job_ever_unknown = false;
   RangePeaks memory;  ///< By the latest start or end of a phase.
   RangePeaks job_memory;

@@ -40,7 +40,7 @@ struct Address {
 /// This host's name, and any rank and scheduler's job.
 [[nodiscard]] std::map<std::string, std::string> this_origin();
 
-/// The path made absolute, with {host}, {rank} and {job} filled in.
+/// The path made absolute, with ~, {host}, {rank} and {job} filled in.
 [[nodiscard]] std::filesystem::path fill_in(const std::filesystem::path& pattern);
 
 }  // namespace brim::recording

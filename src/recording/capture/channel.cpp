@@ -26,7 +26,7 @@ struct Listener {
 };
 
 struct ThisProcess {
-  std::mutex mutex;
+  std::mutex mutex;  ///< Also keeps marks from reading the environment while it is changed.
   std::vector<Listener> own;
   std::string writer;
   std::int64_t sequence = 0;
@@ -36,6 +36,7 @@ struct ThisProcess {
     if (writer.empty()) writer = fmt::format("{}-{}-{}", this_place(), ::getpid(), nonce());
     event.writer = writer;
     event.sequence = ++sequence;
+    if (event.starts_a_phase()) event.rank = this_rank();
   }
 };
 
@@ -133,11 +134,6 @@ Announced announce(Event event) {
     }
   }
   return announced;
-}
-
-Announced announce_phase(EventKind kind, std::string_view name,
-                         std::optional<std::int64_t> parent) {
-  return announce({.kind = kind, .text = std::string{name}, .parent = parent, .rank = this_rank()});
 }
 
 void announce_to(LogFile& file, const Address& address, Event event) {

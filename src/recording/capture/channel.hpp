@@ -33,12 +33,9 @@ struct Announced {
   std::optional<std::string> error;  ///< Why some recording did not get it.
 };
 
-/// Stamps the event with its time, writer and sequence, and writes it before returning.
+/// Stamps the event with its time, writer and sequence, and the start of a phase with this
+/// process's rank, and writes it before returning.
 Announced announce(Event event);
-
-/// Starts a phase, by a mark or a begin, in step with the job's other ranks.
-Announced announce_phase(EventKind kind, std::string_view name,
-                         std::optional<std::int64_t> parent = {});
 
 /// The same, for an event that belongs in one recording only.
 void announce_to(LogFile& file, const Address& address, Event event);

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "devices/host.hpp"
@@ -12,6 +14,22 @@ namespace brim::recording {
 
 DeviceDescription HostProbe::describe() {
   return {.id = "cpu", .memory_total = this_host().host().memory_total};
+}
+
+Limits HostProbe::limits() {
+  std::vector<Limit> all = this_host().shared_limits();
+  std::ranges::copy(this_host().own_limits(), std::back_inserter(all));
+  const auto tightest = [&](Limit::Kind kind) {
+    std::optional<Bytes> size;
+    for (const Limit& limit : all) {
+      if (limit.kind == kind) size = std::min(limit.size, size.value_or(limit.size));
+    }
+    return size;
+  };
+  return {.cgroup = tightest(Limit::Kind::cgroup),
+          .slurm = tightest(Limit::Kind::slurm),
+          .data = tightest(Limit::Kind::data),
+          .address_space = tightest(Limit::Kind::address_space)};
 }
 
 Sample HostProbe::read(Micros now) {

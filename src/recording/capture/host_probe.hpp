@@ -16,6 +16,10 @@ class HostProbe {
 
   [[nodiscard]] static DeviceDescription describe();
 
+  /// This process's, which its children inherit. It reads the environment, which the job may be
+  /// changing, so it is not for a background thread.
+  [[nodiscard]] static Limits limits();
+
   [[nodiscard]] Sample read(Micros now);
 
   /// When one of the job's processes was last seen to end. Safe from any thread.

@@ -15,8 +15,10 @@ constexpr std::size_t most_waiting = 8 << 20;
 Descriptor create(const std::filesystem::path& path, bool overwrite) {
   std::error_code seen_on_opening;
   const auto status = std::filesystem::status(path, seen_on_opening);
-  if (exists(status) && !is_regular_file(status)) {
-    throw Error{fmt::format("cannot record to {}: it is not a regular file", path.string())};
+  if (!path.has_filename() || (exists(status) && !is_regular_file(status))) {
+    throw Error{
+        fmt::format("cannot record to {}: it is not a regular file. Name one, such as run.brim.",
+                    path.string())};
   }
   std::filesystem::create_directories(path.parent_path(), seen_on_opening);
   if (overwrite) ::unlink(path.c_str());

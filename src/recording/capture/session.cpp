@@ -75,6 +75,7 @@ Session::Session(const std::filesystem::path& path, const SessionOptions& option
   if (gpus_.driver()) description_.origin["driver"] = *gpus_.driver();
   listening_.emplace(address_, file_);
   guarded("Reading the host", [&] { description_.devices = {HostProbe::describe()}; });
+  read_limits();
   guarded("Sampling", [&] { sample(false); });
   write_description();
   write_samples();
@@ -124,6 +125,10 @@ void Session::write_description() {
   file_.append(FrameType::description, encode(description_));
 }
 
+void Session::read_limits() {
+  if (job_) guarded("Reading the host", [&] { description_.limits = HostProbe::limits(); });
+}
+
 void Session::keep() {
   ++rounds_kept_;
   if (std::has_single_bit(rounds_kept_) || rounds_kept_ % 1024 == 0) write_description();
@@ -145,19 +150,20 @@ void Session::stop(const Ending& ending) noexcept {
 void Session::finish(const Ending& ending) {
   listening_.reset();
   write_samples();
+  read_limits();  // A job that records itself may have set its own since.
   write_description();
   if (ending.failed) {
     watch_for_kills(ending.status == 128 + SIGKILL ? address_.now() : host_.last_exit());
   }
   if (collector_) guarded("Collecting marks", [&] { collector_->finish(); });
   report_losses();
-  add({.kind = EventKind::stop, .status = ending.status, .signal = ending.signal});
+  add({.kind = EventKind::stop, .ending = ending});
   file_.sync();
 }
 
 void Session::watch_for_kills(std::optional<Micros> last_exit) {
   if (!kills_.struck(address_.now(), last_exit)) return;
-  add({.kind = EventKind::out_of_memory, .text = std::string{kernel_kill}});
+  add({.kind = EventKind::out_of_memory, .witness = Witness::kernel});
 }
 
 void Session::report_losses() {

@@ -30,13 +30,6 @@ struct SessionOptions {
   std::optional<std::string> title;
 };
 
-/// How the recorded job ended.
-struct Ending {
-  bool failed = false;
-  std::optional<int> status;
-  std::optional<int> signal;
-};
-
 /// Samples on one thread, and on another copies in children's events and pushes the file to disk.
 /// Nothing that goes wrong after it has started is thrown: it is recorded as a problem.
 class Session {
@@ -62,6 +55,7 @@ class Session {
   void sample(bool last);
   void write_samples();
   void write_description();
+  void read_limits();
   void keep();
   void finish(const Ending& ending);
   void report(const std::string& problem);

@@ -15,8 +15,12 @@ constexpr std::array<std::string_view, column::count + 1> column_names{
     "memory_used [B]", "job_memory [B]",  "utilization [%]",  "temperature [C]",
     "power [mW]",      "memory_free [B]", "others_memory [B]"};
 constexpr std::array<std::string_view, 3> subjects{"job", "machine", "log"};
-constexpr std::array<std::string_view, 8> kinds{"mark",          "begin",   "end",  "peaks",
-                                                "out_of_memory", "problem", "gone", "stop"};
+constexpr std::array<std::string_view, 9> kinds{
+    "mark", "begin", "end", "peaks", "out_of_memory", "error", "problem", "gone", "stop"};
+constexpr std::array<std::string_view, 3> witnesses{"program", "output", "kernel"};
+constexpr std::array limit_keys{
+    std::pair{"cgroup", &Limits::cgroup}, std::pair{"slurm", &Limits::slurm},
+    std::pair{"data", &Limits::data}, std::pair{"address_space", &Limits::address_space}};
 
 template <typename Enum, std::size_t size>
 std::optional<Enum> named(const std::array<std::string_view, size>& names, std::string_view name) {
@@ -89,23 +93,37 @@ Description to_description(const Json& json) {
   for (const auto& [key, value] : origin.items()) {
     if (value.is_string()) description.origin[cut(key)] = cut(value.get<std::string>());
   }
+  const Json limits = json.value("limits", Json::object());
+  for (const auto& [key, limit] : limit_keys) description.limits.*limit = bytes_at(limits, key);
   return description;
+}
+
+Ending to_ending(const Json& json) {
+  Ending ending;
+  if (const auto status = count_at(json, "status"))
+    ending.status = static_cast<int>(*status & 0xFF);
+  if (const auto signal = count_at(json, "signal"))
+    ending.signal = static_cast<int>(*signal & 0x7F);
+  ending.failed = json.value("failed", false) || ending.status > 0;
+  return ending;
 }
 
 std::optional<Event> to_event(const Json& json) {
   const auto kind = named<EventKind>(kinds, json.at("event").get<std::string>());
   if (!kind) return std::nullopt;
-  Event event{.kind = *kind,
-              .time = count_at(json, "time").value_or(0),
-              .writer = text_at(json, "writer").value_or(""),
-              .sequence = count_at(json, "sequence").value_or(0),
-              .text = text_at(json, "text").value_or(""),
-              .phase = count_at(json, "phase"),
-              .parent = count_at(json, "parent"),
-              .rank = count_at(json, "rank"),
-              .finished = json.value("finished", true)};
-  if (const auto signal = count_at(json, "signal")) event.signal = static_cast<int>(*signal & 0x7F);
-  if (const auto status = count_at(json, "status")) event.status = static_cast<int>(*status & 0xFF);
+  Event event{
+      .kind = *kind,
+      .time = count_at(json, "time").value_or(0),
+      .writer = text_at(json, "writer").value_or(""),
+      .sequence = count_at(json, "sequence").value_or(0),
+      .text = text_at(json, "text").value_or(""),
+      .phase = count_at(json, "phase"),
+      .parent = count_at(json, "parent"),
+      .rank = count_at(json, "rank"),
+      .finished = json.value("finished", true),
+      .witness = named<Witness>(witnesses, json.value("witness", "")).value_or(Witness::program),
+      .survived = optional_at<bool>(json, "survived"),
+      .ending = to_ending(json)};
   if (!json.contains("peaks")) return event;
   for (const Json& peak : json.at("peaks")) {
     event.peaks.push_back({.device = cut(peak.at("device").get<std::string>()),
@@ -131,6 +149,8 @@ std::string encode(const Description& description) {
   if (description.title) json["title"] = cut(*description.title);
   put(json, "started", description.started);
   put(json, "interval", description.interval);
+  Json& limits = json["limits"] = Json::object();
+  for (const auto& [key, limit] : limit_keys) put_bytes(limits, key, description.limits.*limit);
   for (const DeviceDescription& device : description.devices) {
     Json& entry = json["devices"].emplace_back(Json{{"id", device.id}});
     put(entry, "name", device.name);
@@ -150,8 +170,13 @@ std::string encode(const Event& event) {
   put(json, "phase", event.phase);
   put(json, "parent", event.parent);
   put(json, "rank", event.rank);
-  put(json, "status", event.status);
-  put(json, "signal", event.signal);
+  if (event.kind == EventKind::out_of_memory) {
+    json["witness"] = witnesses[static_cast<std::size_t>(event.witness)];
+  }
+  put(json, "survived", event.survived);
+  if (event.ending.failed) json["failed"] = true;
+  put(json, "status", event.ending.status);
+  put(json, "signal", event.ending.signal);
   if (!event.finished) json["finished"] = false;
   for (const Measured& peak : event.peaks) {
     Json& entry = json["peaks"].emplace_back(Json{{"device", peak.device}});

@@ -15,12 +15,6 @@ namespace brim::recording {
 /// Names and messages are cut to this many bytes.
 inline constexpr std::size_t max_text = 1000;
 
-/// Starts the text of an out-of-memory event that was only seen in a command's output.
-inline constexpr std::string_view printed_prefix = "it printed ";
-
-/// The text of one that the kernel counted.
-inline constexpr std::string_view kernel_kill = "the kernel killed a process for want of memory";
-
 struct DeviceDescription {
   std::string id;
   std::optional<std::string> name;
@@ -35,6 +29,14 @@ enum class Subject {
   log,      ///< It is empty.
 };
 
+/// What bounded a job's host memory, besides the machine's size.
+struct Limits {
+  std::optional<Bytes> cgroup;
+  std::optional<Bytes> slurm;
+  std::optional<Bytes> data;           ///< RLIMIT_DATA.
+  std::optional<Bytes> address_space;  ///< RLIMIT_AS.
+};
+
 /// Repeated now and then, so that damage to one copy costs nothing. The last one holds.
 struct Description {
   std::string id;  ///< Tells this recording's side files from those of one that it replaced.
@@ -46,7 +48,8 @@ struct Description {
   std::optional<Micros> interval;
   std::vector<DeviceDescription> devices;     ///< By slot.
   std::map<std::string, std::string> origin;  ///< Where it was made, and by what.
-  std::int64_t version = format_version;      ///< If it is a later one, nothing else is filled in.
+  Limits limits;
+  std::int64_t version = format_version;  ///< If it is a later one, nothing else is filled in.
 };
 
 /// What a framework or the kernel says that one process's peak was.
@@ -58,7 +61,21 @@ struct Measured {
   bool exact = true;
 };
 
-enum class EventKind { mark, begin, end, peaks, out_of_memory, problem, gone, stop };
+enum class EventKind { mark, begin, end, peaks, out_of_memory, error, problem, gone, stop };
+
+/// How it is known that memory ran out.
+enum class Witness {
+  program,  ///< It raised an error.
+  output,   ///< A command that failed printed one.
+  kernel,   ///< It counted a kill.
+};
+
+/// How the recorded job ended.
+struct Ending {
+  bool failed = false;
+  std::optional<int> status;  ///< A command's, as a shell reports it.
+  std::optional<int> signal;  ///< That ended the command.
+};
 
 struct Event {
   EventKind kind = EventKind::problem;
@@ -69,10 +86,18 @@ struct Event {
   std::optional<std::int64_t> phase;   ///< The sequence of the same writer's mark or begin.
   std::optional<std::int64_t> parent;  ///< Likewise, of the begin around a begin. 0 for none.
   std::optional<std::int64_t> rank;    ///< The process's place in a distributed job.
-  std::optional<int> status;           ///< A command's exit status.
-  std::optional<int> signal;           ///< That ended the command.
   bool finished = true;                ///< False for the end of a phase that was cut short.
   std::vector<Measured> peaks;
+  Witness witness = Witness::program;
+  std::optional<bool> survived;  ///< Whether the writer went on after this failure.
+  Ending ending;                 ///< Of a stop.
+
+  [[nodiscard]] bool starts_a_phase() const {
+    return kind == EventKind::mark || kind == EventKind::begin;
+  }
+  [[nodiscard]] bool is_failure() const {
+    return kind == EventKind::out_of_memory || kind == EventKind::error;
+  }
 };
 
 /// Each returns a whole frame.

@@ -27,6 +27,10 @@ Log parse(const Source& source, const std::vector<std::string>& columns) {
   const std::string text = plain_text(std::move(bytes));
   const std::string_view start = trim(text).substr(0, 4096);
   if (start.empty()) throw Error{"it is empty"};
+  if (start.starts_with("time,elapsed,device,phase,") || contains(start, "\"traceEvents\"")) {
+    throw Error{
+        "it is an export, which brim does not read back. Name the .brim file that it came from."};
+  }
   if (contains(start, "\"gpus\"") || start.starts_with('{')) return parse_gpustat(text);
   if (contains(start, "| NVIDIA-SMI ") || contains(start, "==NVSMI LOG==")) {
     throw Error{

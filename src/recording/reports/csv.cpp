@@ -70,7 +70,7 @@ void write_csv(const std::vector<Recording>& recordings, const Sink& sink) {
                    several ? ",file" : ""));
   const auto labels = labels_of(recordings);
   for (std::size_t i = 0; i < recordings.size(); ++i) {
-    write_rows(recordings[i].store().load(), several ? "," + text_cell(labels[i]) + "\n" : "\n",
+    write_rows(Store::of(recordings[i]).load(), several ? "," + text_cell(labels[i]) + "\n" : "\n",
                sink);
   }
 }

@@ -117,13 +117,17 @@ Json run_json(const Contents& contents, const Summary& summary, std::size_t span
             {"all_gpus", series_json({.id = "all"}, curves.all_gpus)},
             {"gpus", Json::array()},
             {"bands", Json::array()},
-            {"out_of_memory", Json::array()}};
+            {"alarms", Json::array()}};
   for (std::size_t i = 0; i < summary.devices.size(); ++i) {
     json["gpus"].push_back(series_json(summary.devices[i], curves.by_slot[host_slot + 1 + i]));
   }
   for (const Band& band : lay_out(summary, bands)) json["bands"].push_back(band_json(band));
   for (const Summary::Note& note : summary.notes) {
-    if (note.kind == "out_of_memory") json["out_of_memory"].push_back(seconds(note.time));
+    const bool broke_off = note.kind == "incomplete" && !contents.is_being_made;
+    const bool ran_out = note.kind == "out_of_memory";
+    if (!broke_off && !ran_out && note.kind != "killed" && note.kind != "failed") continue;
+    const std::string label = broke_off ? "breaks off" : ran_out ? "out of memory" : note.kind;
+    json["alarms"].push_back({{"time", seconds(note.time)}, {"label", label}});
   }
   return json;
 }
@@ -161,7 +165,7 @@ std::string chart_json(const std::vector<Recording>& recordings, std::size_t spa
   std::vector<Summary> summaries;
   Json runs = Json::array();
   for (std::size_t i = 0; i < recordings.size(); ++i) {
-    const Contents contents = recordings[i].store().load();
+    const Contents contents = Store::of(recordings[i]).load();
     const Summary& summary = summaries.emplace_back(summarise(contents));
     runs.emplace_back(run_json(contents, summary, spans, bands))["label"] = printable(labels[i]);
   }

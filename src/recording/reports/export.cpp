@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 /// One file that stands alone: the side files' events are in it, and a note in place of damage.
 void write_recording(const Recording& recording, const Sink& sink) {
-  const Contents contents = recording.store().load();
+  const Contents contents = Store::of(recording).load();
   sink(file_header() + encode(contents.description));
   FrameReader reader{contents.source};
   while (const auto frame = reader.next()) sink(encode(*frame));
@@ -54,15 +54,28 @@ void write_whole(const fs::path& path, const std::function<void(const Sink&)>& w
   }
 }
 
-}  // namespace
-
-Format output_format(const fs::path& path, const std::vector<fs::path>& inputs) {
+std::optional<Format> format_of(const fs::path& path) {
   const std::map<std::string, Format> formats{
       {".html", Format::page},   {".htm", Format::page},        {".png", Format::picture},
       {".svg", Format::picture}, {".pdf", Format::picture},     {".json", Format::trace},
       {".csv", Format::csv},     {".parquet", Format::parquet}, {".brim", Format::recording}};
   const auto found = formats.find(lower(path.extension().string()));
-  if (found == formats.end()) {
+  return found == formats.end() ? std::nullopt : std::optional{found->second};
+}
+
+}  // namespace
+
+void refuse_name_of_report(const fs::path& path) {
+  if (format_of(path).value_or(Format::recording) == Format::recording) return;
+  throw std::invalid_argument{fmt::format(
+      "{} is a name for a report. Record to a .brim file, and write the report from that with "
+      "`brim report FILE -o OUT` (export in Python).",
+      path.string())};
+}
+
+Format output_format(const fs::path& path, const std::vector<fs::path>& inputs) {
+  const auto format = format_of(path);
+  if (!format) {
     throw std::invalid_argument{
         fmt::format("cannot tell what to write to {}. End its name in .html, .png, .svg, .pdf, "
                     ".json (a Perfetto trace), .csv, .parquet or .brim.",
@@ -74,7 +87,7 @@ Format output_format(const fs::path& path, const std::vector<fs::path>& inputs) 
           fmt::format("{} is the file being read. Write to another name.", path.string())};
     }
   }
-  return found->second;
+  return *format;
 }
 
 void export_to(const std::vector<Recording>& recordings, const fs::path& path) {

@@ -18,6 +18,9 @@ enum class Format { csv, trace, recording, parquet, page, picture };
 [[nodiscard]] Format output_format(const std::filesystem::path& path,
                                    const std::vector<std::filesystem::path>& inputs);
 
+/// Throws std::invalid_argument for a name such as run.csv, which would misname a recording.
+void refuse_name_of_report(const std::filesystem::path& path);
+
 [[nodiscard]] inline bool needs_python(Format format) { return format >= Format::parquet; }
 
 /// The file is replaced only once all of it is written.

@@ -109,7 +109,7 @@ void write_trace(const std::vector<Recording>& recordings, const Sink& sink) {
   };
   const auto labels = labels_of(recordings);
   for (std::size_t i = 0; i < recordings.size(); ++i) {
-    const Contents contents = recordings[i].store().load();
+    const Contents contents = Store::of(recordings[i]).load();
     const Summary summary = summarise(contents);
     const Process process{i + 1, events};
     process.name(labels[i]);

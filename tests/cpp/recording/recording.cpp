@@ -1,5 +1,10 @@
 #include "brim/recording.hpp"
 
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <thread>
+
 #include "testing.hpp"
 
 namespace brim {
@@ -28,6 +33,58 @@ TEST_CASE("a C++ program records its phases and reads them back") {
   CHECK(read_file(directory.path() / "run.csv", 1_MiB).starts_with("time,elapsed,device,phase,"));
   CHECK_THROWS_AS(read(path).export_to(directory.path() / "run.png"), std::invalid_argument);
   CHECK_THROWS_AS(static_cast<void>(record(path, {.devices = {{"cpu"}}})), Error);
+}
+
+TEST_CASE("threads mark and read at once, while recordings start and stop") {
+  constexpr int writers = 3;
+  constexpr std::int64_t enough = 10;
+  const TemporaryDirectory directory;
+  const RecordOptions options{.interval = Seconds{0.001}, .devices = {{"cpu"}}};
+  const Recording run = record(directory.path() / "run.brim", options);
+  std::atomic<std::int64_t> rounds = 0;
+  std::atomic<std::int64_t> readings = 0;
+  std::atomic<bool> went_back = false;
+  {
+    std::vector<std::jthread> threads;
+    for (int writer = 0; writer < writers; ++writer) {
+      threads.emplace_back([&](const std::stop_token& stop) {
+        for (; !stop.stop_requested(); ++rounds) {
+          mark("mark");
+          const auto outer = phase("outer");
+          const auto inner = phase("inner");
+          std::this_thread::sleep_for(std::chrono::milliseconds{20});
+        }
+      });
+    }
+    for (const Recording& shared : {run, run, read(run.path())}) {
+      threads.emplace_back([&, shared](const std::stop_token& stop) {
+        for (std::size_t seen = 0; !stop.stop_requested(); ++readings) {
+          const std::size_t now = shared.summary().phases.size();
+          if (now < std::exchange(seen, now)) went_back = true;
+          std::this_thread::sleep_for(std::chrono::milliseconds{20});
+        }
+      });
+    }
+    // Past a second, so that the thread that saves the file has had a turn.
+    while (rounds < enough || readings < enough || run.summary().duration < Seconds{1.1}) {
+      const Recording passing = record({}, options);
+      std::this_thread::sleep_for(std::chrono::milliseconds{50});
+      const std::jthread stopper{[&] { passing.stop(); }};
+      passing.stop();
+      CHECK(passing.summary().complete);
+    }
+  }
+  run.stop();
+
+  const Summary summary = run.summary();
+  std::map<std::string, std::int64_t> finished;
+  for (const Summary::Phase& each : summary.phases) finished[each.name] += each.finished ? 1 : 0;
+  for (const char* name : {"mark", "outer", "inner"}) CHECK(finished[name] == rounds.load());
+  CHECK(std::ranges::all_of(summary.phases, [&](const Summary::Phase& each) {
+    return each.name != "inner" || each.parent.has_value();
+  }));
+  CHECK_FALSE(went_back.load());
+  CHECK(summary.notes.empty());
 }
 
 }  // namespace brim

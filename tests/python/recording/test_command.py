@@ -72,6 +72,10 @@ def test_only_the_programs_name_is_kept_of_its_command_line(tmp_path):
         (["--", "no-such-program"], 1, "no-such-program"),
         (["--interval", "0", "--", "true"], 2, "from 1ms to 1h"),
         (["--interval", "often", "--", "true"], 2, "not a duration"),
+        (["--interval", "nan", "--", "true"], 2, "not a duration"),
+        (["-o", "run.csv", "--", "true"], 2, "name for a report"),
+        (["-o", "runs/", "--", "true"], 1, "not a regular file"),
+        (["--devices", "", "--", "true"], 2, "not a device"),
         (["--devices", "gpu", "--", "true"], 2, "not a device"),
         (["--devices", "cuda:99", "--", "true"], 1, "no cuda:99"),
     ],
@@ -148,4 +152,19 @@ def test_ranks_that_pass_the_same_marks_share_their_phases(tmp_path):
 def test_a_job_that_runs_out_under_a_resource_limit_is_told_of_it(tmp_path):
     script = 'ulimit -d 512000; exec "$0" record -- "$1" -c "bytearray(1 << 30)"'
     done = run("sh", "-c", script, BRIM, sys.executable, cwd=tmp_path, status=1)
-    assert "Host memory was limited to 500 MiB by ulimit -d." in done.stderr
+    (path,) = tmp_path.iterdir()
+    assert "to 500 MiB by ulimit -d" in " ".join(done.stderr.split())
+    assert "to 500 MiB by ulimit -d" in notes(report(path))["out_of_memory"]["message"]
+
+
+def test_an_error_is_placed_in_the_phase_that_it_came_from(tmp_path):
+    code = "import brim\nwith brim.phase('train'), brim.phase('step'): {}['secret']"
+    done = brim("record", "--json", "--", sys.executable, "-c", code, cwd=tmp_path, status=1)
+    (note,) = json.loads(done.stdout)["notes"]
+    assert (note["kind"], note["phase"], "KeyError" in note["message"]) == ("failed", "step", True)
+    assert b"secret" not in next(tmp_path.iterdir()).read_bytes()
+
+
+def test_a_quoted_tilde_is_the_home_directory(tmp_path):
+    brim("record", "-o", "~/{rank}.brim", "--", "true", cwd=tmp_path, env={"HOME": str(tmp_path)})
+    assert [path.name for path in tmp_path.iterdir()] == ["0.brim"]

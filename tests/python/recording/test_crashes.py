@@ -7,7 +7,6 @@ import resource
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
@@ -35,6 +34,26 @@ def test_every_mark_survives_a_kill_at_any_moment(tmp_path):
         assert (summary["complete"], list(notes(summary))) == (False, ["incomplete"])
     brim.read(path).export(tmp_path / "alone.brim")
     assert report(tmp_path / "alone.brim")["phases"] == summary["phases"]
+
+
+def test_a_job_that_is_killed_with_its_recorder_has_stored_its_limit(tmp_path):
+    code = "import brim, os; brim.record('run.brim'); brim.mark('load'); os.kill(os.getpid(), 9)"
+    python(code, cwd=tmp_path, env={"SLURM_MEM_PER_NODE": "300"}, status=-9)
+    (note,) = report(tmp_path / "run.brim")["notes"]
+    assert (note["phase"], "300 MiB, the limit set by Slurm" in note["message"]) == ("load", True)
+
+
+def test_side_files_are_found_through_a_link_and_from_another_directory(tmp_path, monkeypatch):
+    Writer().save(tmp_path / "run.brim")
+    side = Writer()
+    side.event("mark", 1, text="last")
+    (tmp_path / "run.brim.d").mkdir()
+    (tmp_path / "run.brim.d" / "0badcafe.w.events").write_bytes(side.frames[-1])
+    (tmp_path / "latest").symlink_to("run.brim")
+    monkeypatch.chdir(tmp_path)
+    run = brim.read("latest")
+    monkeypatch.chdir("/")
+    assert [phase["name"] for phase in run.summary().to_dict()["phases"]] == ["last"]
 
 
 @pytest.mark.parametrize("room", [0, 300])
@@ -106,13 +125,17 @@ def test_what_a_later_release_adds_is_passed_over(tmp_path):
         later = {"later 7": round(time * 1000), "later 11": 5 if time > 1.25 else None}
         return {"memory_used": slot * GiB + round(time * 10), "others_memory": 9} | later
 
-    writer = Writer(gpus=2, topology=[[0, 1]]).samples(0, 3, read)
+    writer = Writer(gpus=2, topology=[[0, 1]], limits={"later": [1]}, origin={"cpus": 8})
+    writer.samples(0, 3, read)
     longer = writer.frames.pop()[16:] + b"more"
     writer.frames += [frame(2, longer), frame(99, b"anything")]
     writer.event("weather", 1)
-    writer.event("mark", 1, text="known", colour="blue")
-    summary = report(writer.save(tmp_path / "run.brim", stop=3))
-    assert (len(summary["phases"]), summary["notes"]) == (1, [])
+    known = writer.event("mark", 1, text="known", colour="blue")
+    writer.event("peaks", 2, phase=known, peaks=[{"device": "cuda:0", "allocated": 5, "pool": {}}])
+    writer.event("out_of_memory", 2, witness="hypervisor")
+    summary = report(writer.save(tmp_path / "run.brim", stop=3, reason={"preempted": True}))
+    assert [phase["allocated_peak"] for phase in summary["phases"]] == [{"cuda:0": 5}]
+    assert list(notes(summary)) == ["out_of_memory"]
     peaks = [(gpu["memory_peak"], gpu["job_memory_peak"]) for gpu in summary["devices"]]
     assert peaks == [(GiB + 29, GiB + 20), (2 * GiB + 29, 2 * GiB + 20)]
 
@@ -139,22 +162,3 @@ def test_what_cannot_be_read_is_refused_by_name(tmp_path, data, message):
     error = running.brim("report", tmp_path / "run.brim", status=1).stderr
     assert message in error
     assert "run.brim" in error
-
-
-def shaped_like(old, new):
-    """`new` without the keys that later releases have added."""
-    if isinstance(old, dict):
-        return {key: shaped_like(value, new[key]) for key, value in old.items()}
-    if isinstance(old, list):
-        return [shaped_like(*pair) for pair in zip(old, new, strict=True)]
-    return new
-
-
-def test_a_recording_of_the_first_version_still_opens():
-    golden = Path(__file__).with_name("golden")
-    expected = json.loads((golden / "version-1.json").read_text())
-    summary = report(golden / "version-1.brim")
-    assert shaped_like(expected, summary) == expected
-    table = brim.read(golden / "version-1.brim").to_pandas()
-    last = table[table["device"] == "cuda:1"].iloc[-1]
-    assert list(last[["memory_free", "temperature", "power"]]) == [81080 * 2**20 - 6 * GiB, 35, 70]

@@ -178,6 +178,7 @@ def test_what_a_log_lacks_is_unknown(tmp_path):
         ('{"gpus": [' + "{}," * 30_000, "over 20000 values"),
         (gzip.compress(PLAIN.encode(), mtime=0), "compressed"),
         ("+---+\n| NVIDIA-SMI 580.65 |\n", "--query-gpu"),
+        ("time,elapsed,device,phase,memory_used\n,,cpu,,5\n", "an export"),
         ("# gpu  pid  type  sm\n0 12 C 50\n", "processes"),
     ],
     ids=lambda value: repr(value[:20]),

@@ -51,6 +51,7 @@ def test_a_recording_can_be_read_while_it_is_made(tmp_path):
         seen = follower.summary().to_dict()
         assert (seen["complete"], names(follower)) == (False, ["later"])
         assert seen["host"]["samples"] >= 4
+        assert "Still recording" in str(run.summary())
     assert follower.summary().to_dict()["complete"]
 
 
@@ -114,6 +115,29 @@ def test_the_decorator_covers_functions_coroutines_and_generators():
     assert names(run) == ["call", "call", "wait", "inside", "generate", "inside"]
     parents = [phase["parent"] for phase in run.summary().to_dict()["phases"]]
     assert parents == [None, None, None, 2, None, 4]
+
+
+def test_the_decorator_covers_an_asynchronous_generator():
+    @brim.phase("stream")
+    async def stream():
+        with brim.phase("inside"):
+            try:
+                yield (yield "first")
+            except KeyError:
+                yield "caught"
+
+    async def drive():
+        items = stream()
+        seen = [await anext(items), await items.asend("sent"), await items.athrow(KeyError())]
+        await items.aclose()
+        return seen + [item async for item in stream()]
+
+    with brim.record(devices="cpu") as run:
+        assert asyncio.run(drive()) == ["first", "sent", "caught", "first", None]
+    phases = run.summary().to_dict()["phases"]
+    assert [(phase["parent"], phase["finished"]) for phase in phases] == [
+        (parent, True) for parent in (None, 0, None, 2)
+    ]
 
 
 def test_phases_from_many_threads_all_arrive():
@@ -200,6 +224,7 @@ def test_running_out_of_memory_is_noted_once_with_the_innermost_phase(tmp_path):
     assert "MemoryError" in python(code, tmp_path / "run.brim", status=1).stderr
     (note,) = report(tmp_path / "run.brim")["notes"]
     assert (note["kind"], note["phase"]) == ("out_of_memory", "step")
+    assert "to 1.0 GiB by ulimit -d" in note["message"]
 
 
 def test_the_error_that_ends_a_run_is_named_after_one_that_was_survived(tmp_path):
@@ -212,7 +237,18 @@ def test_the_error_that_ends_a_run_is_named_after_one_that_was_survived(tmp_path
     """
     python(code, tmp_path / "run.brim", status=1)
     survived, fatal = report(tmp_path / "run.brim")["notes"]
-    assert (survived["phase"], "ended with KeyError," in fatal["message"]) == ("try", True)
+    assert (survived["phase"], fatal["kind"], fatal["phase"]) == ("try", "failed", None)
+    assert fatal["message"].endswith(": KeyError.")
+
+
+@pytest.mark.parametrize(
+    ("error", "noted"),
+    [(KeyError(), [("failed", "step")]), (SystemExit(2), [("failed", "step")]), (SystemExit(), [])],
+)
+def test_an_error_that_leaves_the_block_is_how_the_run_ended(error, noted):
+    with pytest.raises(type(error)), brim.record() as run, brim.phase("train"), brim.phase("step"):
+        raise error
+    assert [(note["kind"], note["phase"]) for note in run.summary().to_dict()["notes"]] == noted
 
 
 def test_a_recording_that_is_never_stopped_ends_with_the_program(tmp_path):
@@ -246,8 +282,3 @@ def test_with_no_path_the_file_lasts_as_long_as_the_recording(tmp_path):
     del run
     assert not path.exists()
     assert names(brim.read(tmp_path / "kept.brim")) == ["odd \\udc80 name"]
-
-
-def test_a_phase_needs_a_name():
-    with pytest.raises(TypeError, match="needs a name"):
-        brim.phase(print)

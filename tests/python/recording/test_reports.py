@@ -100,6 +100,14 @@ def test_the_picture_has_each_gpu_their_mean_and_total_and_every_phase(run, host
     assert not tags & {"script", "img", "b"}
 
 
+def test_the_picture_marks_a_death_and_labels_close_marks_together(tmp_path):
+    writer = Writer(gpus=0, interval=1).samples(0, 100, lambda time, slot: GiB)
+    writer.event("out_of_memory", 95, text="MemoryError")
+    for stop, label in (None, "breaks off"), (100, "killed"):
+        figure = brim.read(writer.save(tmp_path / "run.brim", stop, status=137)).plot()
+        assert f"out of memory, then {label}" in [text.get_text() for text in texts(figure)]
+
+
 def test_a_notebook_shows_the_picture_and_the_table(run):
     shown = brim.read(run)._repr_html_()
     assert shown.count("<img") == 1

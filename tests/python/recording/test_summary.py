@@ -98,28 +98,72 @@ def test_a_recording_that_breaks_off_at_the_hosts_limit_says_so(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "error_at", "goes_on", "status", "ending"),
+    ("limits", "held", "status", "said"),
     [
-        ("MemoryError", 59, False, 1, []),
-        ("it printed std::bad_alloc", 59, False, 134, []),
-        ("the kernel killed a process for want of memory", 59, False, 137, []),
-        ("MemoryError", 5, False, 1, ["failed"]),
-        ("MemoryError", 58, True, 1, ["failed"]),
-        ("MemoryError", 59, False, 139, ["failed"]),
-        ("MemoryError", 59, False, 137, ["killed"]),
+        (
+            {"cgroup": 8 * GiB, "data": GiB},
+            7,
+            None,
+            "7.0 GiB of 8.0 GiB, the limit set by a cgroup, so",
+        ),
+        (
+            {"cgroup": 8 * GiB, "slurm": 8 * GiB},
+            2,
+            137,
+            "2.0 GiB of 8.0 GiB, the limit set by Slurm.",
+        ),
+        ({"slurm": 8 * GiB}, 7, 143, "7.0 GiB of 8.0 GiB, the limit set by Slurm, so"),
+        ({"slurm": 8 * GiB}, 2, 1, None),
+        ({}, 7, 137, None),
+    ],
+)
+def test_a_death_is_set_beside_the_limit_on_host_memory(tmp_path, limits, held, status, said):
+    writer = Writer(gpus=0, limits=limits)  # The job's shell outlives it by two seconds.
+    writer.samples(0, 60, lambda time, slot: MiB if time > 58 else (held if time > 9 else 8) * GiB)
+    (note,) = report(writer.save(tmp_path / "run.brim", status and 60, status=status))["notes"]
+    assert said in note["message"] if said else "memory stood" not in note["message"]
+
+
+@pytest.mark.parametrize(
+    ("error", "blamed"),
+    [
+        ({"text": "MemoryError"}, "to 1.0 GiB by ulimit -d and to 8.0 GiB by a cgroup."),
+        ({"witness": "kernel"}, "to 8.0 GiB by a cgroup."),
+        ({"text": "OutOfMemoryError: CUDA out of memory."}, ""),
+    ],
+)
+def test_only_the_limits_that_can_have_caused_an_error_are_named(tmp_path, error, blamed):
+    writer = Writer(limits={"cgroup": 8 * GiB, "data": GiB})
+    writer.event("out_of_memory", 1, **error)
+    (note,) = report(writer.save(tmp_path / "run.brim", stop=2, status=1))["notes"]
+    assert note["message"].partition("Host memory was limited ")[2] == blamed
+
+
+@pytest.mark.parametrize(
+    ("witness", "error_at", "goes_on", "status", "ending"),
+    [
+        ("program", 59, False, 1, []),
+        ("output", 59, False, 134, []),
+        ("kernel", 59, False, 137, []),
+        ("program", 5, False, 1, ["failed"]),
+        ("program", 58, True, 1, ["failed"]),
+        ("program", 59, False, 139, ["failed"]),
+        ("program", 59, False, 137, ["killed"]),
     ],
 )
 def test_an_error_that_was_survived_does_not_hide_the_real_death(
-    tmp_path, text, error_at, goes_on, status, ending
+    tmp_path, witness, error_at, goes_on, status, ending
 ):
     writer = Writer(gpus=0, interval=1).samples(0, 60, lambda time, slot: GiB)
-    writer.event("mark", 0, text="train")
-    writer.event("out_of_memory", error_at, text=text)
+    train = writer.event("mark", 0, text="train")
+    writer.phase("step", 2, 3)
+    writer.event("out_of_memory", error_at, text="MemoryError", witness=witness, phase=train)
     if goes_on:
         writer.event("mark", 59, text="save")
-    found = report(writer.save(tmp_path / "run.brim", stop=60, status=status))["notes"]
-    assert [note["kind"] for note in found] == ["out_of_memory", *ending]
-    assert found[-1]["phase"] == ("save" if goes_on else "train")
+    path = writer.save(tmp_path / "run.brim", stop=60, status=status)
+    for found in report(path)["notes"], report(path, "--since", "1s")["notes"]:
+        assert [note["kind"] for note in found] == ["out_of_memory", *ending]
+        assert found[-1]["phase"] == ("save" if goes_on else "train")
 
 
 def test_a_range_of_time_has_its_own_peaks_phases_and_ending(tmp_path):

@@ -1,0 +1,212 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <ctime>
+#include <ranges>
+
+#include "recording/analysis/notes.hpp"
+#include "sizing/failure.hpp"
+#include "text/printable.hpp"
+
+namespace brim::recording {
+namespace {
+
+/// How long a job may take to end after one of its processes has died.
+constexpr Micros longest_exit = 30'000'000;
+
+/// The innermost phase that was lately cut short, or else the one under way.
+const Span* phase_cut_short(const Evidence& evidence, Micros time) {
+  const auto& spans = evidence.spans;
+  for (const Span& span : spans | std::views::reverse) {
+    if (!span.finished && span.start <= time && time - span.end < longest_exit) return &span;
+  }
+  const auto current = CurrentPhase{spans, evidence.contents.end}.at(time);
+  return current ? &spans[*current] : nullptr;
+}
+
+const Span* phase_struck(const Evidence& evidence, const Event& failure) {
+  for (const Span& span : evidence.spans) {
+    if (std::ranges::count(span.reports, &failure) > 0) return &span;
+  }
+  return phase_cut_short(evidence, failure.time);
+}
+
+Summary::Note at(std::string kind, Micros time, const Span* phase, std::string_view what,
+                 std::string_view then) {
+  const std::string where = phase != nullptr ? fmt::format(" in \"{}\"", phase->name) : "";
+  return {
+      .kind = std::move(kind),
+      .message = fmt::format("{}{}, after {}{}", what, where, to_string(to_seconds(time)), then),
+      .phase = phase != nullptr ? std::optional<std::string>{phase->name} : std::nullopt,
+      .time = to_seconds(time)};
+}
+
+/// For finding the moment in the kernel's log or the scheduler's.
+std::string time_of_day(const Contents& contents) {
+  if (!contents.description.started) return "";
+  const std::time_t moment = (*contents.description.started + contents.end) / 1'000'000;
+  std::tm parts{};
+  char text[40] = {};
+  std::strftime(text, sizeof text, ", at %F %T UTC", ::gmtime_r(&moment, &parts));
+  return text;
+}
+
+struct NamedLimit {
+  Bytes size;
+  std::string_view name;
+};
+
+/// Tightest first. With `killing`, only those on resident memory: past the others, allocations
+/// fail.
+std::vector<NamedLimit> named_limits(const Limits& limits, bool killing) {
+  std::vector<NamedLimit> named;
+  if (limits.slurm) named.push_back({*limits.slurm, "Slurm"});
+  if (limits.cgroup && limits.cgroup != limits.slurm) named.push_back({*limits.cgroup, "a cgroup"});
+  if (limits.data && !killing) named.push_back({*limits.data, "ulimit -d"});
+  if (limits.address_space && !killing) named.push_back({*limits.address_space, "ulimit -v"});
+  std::ranges::stable_sort(named, {}, &NamedLimit::size);
+  return named;
+}
+
+/// The limits that may have caused an out-of-memory error.
+std::string limits_to_blame(const Limits& limits, const Event& error) {
+  if (classify_failure("", error.text).side == Side::card) return "";
+  std::vector<std::string> each;
+  for (const auto& [size, name] : named_limits(limits, error.witness == Witness::kernel)) {
+    each.push_back(fmt::format("to {} by {}", to_string(size), name));
+  }
+  return each.empty() ? "" : fmt::format(" Host memory was limited {}.", fmt::join(each, " and "));
+}
+
+std::string account_of(const Event& error) {
+  if (error.witness == Witness::kernel) return "the kernel killed a process for want of memory.";
+  std::string text = shorten(printable(error.text), 300);
+  if (!text.ends_with('.') && !text.ends_with("…")) text += '.';
+  return error.witness == Witness::output ? "it printed " + text : text;
+}
+
+bool is_recent(const Contents& contents, const Event& failure) {
+  return contents.end - failure.time < longest_exit;
+}
+
+bool may_be_fatal(const Contents& contents, const Event& failure) {
+  return is_recent(contents, failure) && failure.survived != true;
+}
+
+/// Of the errors, other than running out, that ended a process, the first: the rest may follow.
+const Event* fatal_error(const Contents& contents) {
+  const auto found = std::ranges::find_if(contents.events, [&](const Event& event) {
+    return event.kind == EventKind::error && may_be_fatal(contents, event);
+  });
+  return found == contents.events.end() ? nullptr : &*found;
+}
+
+/// An error that a program raises ends it with a status, or with an abort. Any other signal has a
+/// cause of its own.
+bool explains_ending(const Contents& contents, const Event& error) {
+  const auto status = contents.ending.status;
+  const bool signalled = status > 128 && status != 128 + SIGABRT;
+  return (!signalled || error.witness == Witness::kernel) && may_be_fatal(contents, error);
+}
+
+/// Where the program gave its own account of its end, the echo of that in its output is left out.
+std::vector<const Event*> out_of_memory_errors(const Contents& contents) {
+  std::vector<const Event*> errors;
+  for (const Event& event : contents.events) {
+    if (event.kind == EventKind::out_of_memory) errors.push_back(&event);
+  }
+  const auto is_echo = [](const Event* error) { return error->witness == Witness::output; };
+  const auto own = std::find_if_not(errors.rbegin(), errors.rend(), is_echo);
+  if (own != errors.rend() && is_recent(contents, **own) &&
+      (may_be_fatal(contents, **own) || fatal_error(contents) != nullptr)) {
+    std::erase_if(errors, is_echo);
+  }
+  return errors;
+}
+
+/// Returns whether the last explains the ending.
+bool note_out_of_memory(const Evidence& evidence, Notes& notes) {
+  const Contents& contents = evidence.contents;
+  const std::vector<const Event*> errors = out_of_memory_errors(contents);
+  if (errors.empty()) return false;
+  const auto note = [&](const Event& error, std::string_view what) {
+    notes.push_back(at("out_of_memory", error.time, phase_struck(evidence, error), what,
+                       ": " + account_of(error)));
+  };
+  note(*errors.front(), "Out of memory");
+  if (errors.size() > 1) {
+    const std::size_t count = errors.size() + contents.left_out.out_of_memory_errors;
+    note(*errors.back(), fmt::format("Out of memory {} times in all, last", count));
+  }
+  notes.back().message += limits_to_blame(contents.description.limits, *errors.back());
+  return explains_ending(contents, *errors.back());
+}
+
+/// A job can leap to its limit between two samples, so one that was `killed` is told of it anyway.
+std::string host_near_the_end(const Evidence& evidence, bool killed) {
+  const Description& description = evidence.contents.description;
+  const auto limits = named_limits(description.limits, true);
+  const auto most = limits.empty() ? description.devices[host_slot].memory_total : limits[0].size;
+  const auto held = known_bytes(evidence.tallies.by_slot[host_slot].closing_memory);
+  if (!most) return "";
+  const bool full = held >= *most * 0.8;
+  if (!full && (!killed || limits.empty())) return "";
+  return fmt::format(" Near the end, host memory stood at {} of {}{}{}.", to_string(held),
+                     to_string(most),
+                     limits.empty() ? "" : fmt::format(", the limit set by {}", limits[0].name),
+                     full ? ", so it may have run out" : "");
+}
+
+std::string gpu_near_the_end(const Evidence& evidence) {
+  const auto& devices = evidence.contents.description.devices;
+  for (std::size_t slot = host_slot + 1; slot < devices.size(); ++slot) {
+    const auto held = known_bytes(evidence.tallies.by_slot[slot].closing_memory);
+    const auto total = devices[slot].memory_total;
+    if (!total || held < *total * 0.95) continue;
+    return fmt::format(" Near the end, {} held {} of {}, so it may have run out.", devices[slot].id,
+                       to_string(held), to_string(total));
+  }
+  return "";
+}
+
+Summary::Note failure_note(const Evidence& evidence) {
+  const Contents& contents = evidence.contents;
+  const auto [failed, status, signal] = contents.ending;
+  std::string what = status ? fmt::format("Ended with status {}", *status) : "Ended with an error";
+  if (signal) what = fmt::format("Ended by signal {} ({})", *signal, ::strsignal(*signal));
+  const Event* error = fatal_error(contents);
+  const Span* phase =
+      error != nullptr ? phase_struck(evidence, *error) : phase_cut_short(evidence, contents.end);
+  return at("failed", contents.end, phase, what,
+            (signal ? time_of_day(contents) : "") +
+                (error != nullptr ? ": " + account_of(*error) : ".") + gpu_near_the_end(evidence) +
+                host_near_the_end(evidence, false));
+}
+
+}  // namespace
+
+void note_ending(const Evidence& evidence, Notes& notes) {
+  const Contents& contents = evidence.contents;
+  const bool explained = note_out_of_memory(evidence, notes);
+  const auto note = [&](const char* kind, std::string_view what, std::string_view then) {
+    notes.push_back(at(kind, contents.end, phase_cut_short(evidence, contents.end), what, then));
+  };
+  if (!contents.stopped && contents.is_being_made) {
+    note("incomplete", "Still recording", ".");
+  } else if (!contents.stopped) {
+    note("incomplete", "The recording breaks off",
+         time_of_day(contents) + ": it is still running, or was killed." +
+             host_near_the_end(evidence, true));
+  } else if (!explained && contents.ending.status == 128 + SIGKILL) {
+    note("killed", "Killed by SIGKILL",
+         time_of_day(contents) + ". Schedulers do that at a limit on memory or time." +
+             host_near_the_end(evidence, true));
+  } else if (!explained && contents.ending.failed) {
+    notes.push_back(failure_note(evidence));
+  }
+}
+
+}  // namespace brim::recording
