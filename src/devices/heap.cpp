@@ -6,8 +6,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdlib>
+#include <mutex>
+#include <set>
 #include <thread>
 
 #include "devices/host.hpp"
@@ -40,10 +43,16 @@ void sample_resident_size() {
 
 std::atomic<int> steady_heaps = 0;
 
+/// Any of these settings fixes both of glibc's thresholds, which are then the user's choice.
 bool user_tunes_the_heap() {
+  constexpr std::array variables{"MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_",
+                                 "MALLOC_TOP_PAD_", "MALLOC_MMAP_MAX_"};
+  constexpr std::array names{"mmap_threshold", "trim_threshold", "top_pad", "mmap_max"};
   const char* tunables = std::getenv("GLIBC_TUNABLES");
-  return std::getenv("MALLOC_MMAP_THRESHOLD_") != nullptr ||
-         (tunables != nullptr && contains(tunables, "mmap_threshold"));
+  const auto is_set = [](const char* variable) { return std::getenv(variable) != nullptr; };
+  const auto is_tuned = [&](const char* name) { return contains(tunables, name); };
+  return std::ranges::any_of(variables, is_set) ||
+         (tunables != nullptr && std::ranges::any_of(names, is_tuned));
 }
 
 void set_heap_thresholds(Bytes map_from) {
@@ -52,13 +61,45 @@ void set_heap_thresholds(Bytes map_from) {
   ::mallopt(M_TRIM_THRESHOLD, static_cast<int>(2 * map_from.count()));
 }
 
-std::atomic<int> growth_limits = 0;
-std::atomic<rlim_t> unguarded_limit = RLIM_INFINITY;
+/// Keeps the soft RLIMIT_DATA at the lowest of the program's own and of those that are added.
+class DataCeilings {
+ public:
+  void add(rlim_t ceiling) {
+    const std::scoped_lock lock{mutex_};
+    ceilings_.insert(ceiling);
+    apply();
+  }
 
-rlimit data_limit() {
-  rlimit limit{};
-  ::getrlimit(RLIMIT_DATA, &limit);
-  return limit;
+  void remove(rlim_t ceiling) {
+    const std::scoped_lock lock{mutex_};
+    ceilings_.erase(ceilings_.find(ceiling));
+    apply();
+  }
+
+ private:
+  void apply() {
+    rlimit limit{};
+    ::getrlimit(RLIMIT_DATA, &limit);
+    if (limit.rlim_cur != applied_) own_ = limit.rlim_cur;
+    const rlim_t lowest = ceilings_.empty() ? RLIM_INFINITY : *ceilings_.begin();
+    applied_ = limit.rlim_cur = std::min({own_, lowest, limit.rlim_max});
+    ::setrlimit(RLIMIT_DATA, &limit);
+  }
+
+  std::mutex mutex_;
+  std::multiset<rlim_t> ceilings_;
+  rlim_t own_ = RLIM_INFINITY;
+  rlim_t applied_ = RLIM_INFINITY;
+};
+
+DataCeilings& data_ceilings() {
+  static auto& ceilings = *new DataCeilings;  // a daemon thread's batch may outlast the statics
+  return ceilings;
+}
+
+rlim_t mapped_and(Bytes room) {
+  const auto mapped = size_field(own_status(), "VmData:");
+  return mapped ? static_cast<rlim_t>((*mapped + room).count()) : RLIM_INFINITY;
 }
 
 }  // namespace
@@ -89,20 +130,8 @@ SteadyHeap::~SteadyHeap() {
   if (--steady_heaps == 0) set_heap_thresholds(32_MiB);
 }
 
-GrowthLimit::GrowthLimit(Bytes room) {
-  const auto mapped = size_field(own_status(), "VmData:");
-  rlimit limit = data_limit();
-  if (growth_limits++ == 0) unguarded_limit = limit.rlim_cur;
-  if (!mapped) return;
-  limit.rlim_cur = std::min<rlim_t>(limit.rlim_cur, (*mapped + room).count());
-  ::setrlimit(RLIMIT_DATA, &limit);
-}
+GrowthLimit::GrowthLimit(Bytes room) : ceiling_{mapped_and(room)} { data_ceilings().add(ceiling_); }
 
-GrowthLimit::~GrowthLimit() {
-  if (--growth_limits > 0) return;
-  rlimit limit = data_limit();
-  limit.rlim_cur = std::min<rlim_t>(unguarded_limit, limit.rlim_max);
-  ::setrlimit(RLIMIT_DATA, &limit);
-}
+GrowthLimit::~GrowthLimit() { data_ceilings().remove(ceiling_); }
 
 }  // namespace brim

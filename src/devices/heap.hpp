@@ -1,6 +1,8 @@
 // This process's own host memory: its resident size and peak, and the C heap behind them.
 #pragma once
 
+#include <sys/resource.h>
+
 #include "brim/units.hpp"
 
 namespace brim {
@@ -30,13 +32,17 @@ class SteadyHeap {
 };
 
 /// While one exists, the process can grow by `room` at most. Past that an allocation fails, which
-/// can be caught, where the kernel would otherwise kill the process.
+/// can be caught, where the kernel would otherwise kill the process. Of several the
+/// tightest holds. A process that is started meanwhile inherits the limit, and keeps it.
 class GrowthLimit {
  public:
   explicit GrowthLimit(Bytes room);
   GrowthLimit(const GrowthLimit&) = delete;
   GrowthLimit& operator=(const GrowthLimit&) = delete;
   ~GrowthLimit();
+
+ private:
+  rlim_t ceiling_;
 };
 
 }  // namespace brim
