@@ -101,6 +101,13 @@ def overall(allocator: Allocator) -> Usage:
         return _overall[allocator]
 
 
+def since_start(allocator: Allocator) -> Usage:
+    """The allocator's peak since the process started, which `forget` does not touch."""
+    with _lock:
+        _fold(_since_start, allocator, allocator.peak())
+        return _since_start[allocator]
+
+
 def forget(allocator: Allocator) -> None:
     """Start `overall` afresh. Open measurements keep what they have seen."""
     with _lock:
@@ -123,7 +130,7 @@ def _rise(before: Usage | None, peak: Usage) -> Usage:
 
 def _reset(allocator: Allocator) -> None:
     peak = allocator.peak()
-    for folded in (_overall, *(measurement._folded for measurement in _open)):
+    for folded in (_overall, _since_start, *(measurement._folded for measurement in _open)):
         _fold(folded, allocator, peak)
     allocator.reset_peak()
 
@@ -136,9 +143,11 @@ def _start_afresh() -> None:
     global _lock
     _lock = threading.RLock()
     _overall.clear()
+    _since_start.clear()
 
 
 _lock = threading.RLock()
 _open: weakref.WeakSet[Measurement] = weakref.WeakSet()
 _overall: dict[Allocator, Usage] = {}
+_since_start: dict[Allocator, Usage] = {}
 os.register_at_fork(after_in_child=_start_afresh)

@@ -229,7 +229,7 @@ def _at_exit() -> None:
 
 
 def _since_start() -> dict[str, _peaks.Peak]:
-    return _peaks.by_device({each: _peaks.overall(each) for each in frameworks.allocators()})
+    return _peaks.by_device({each: _peaks.since_start(each) for each in frameworks.allocators()})
 
 
 def _forget_mark() -> None:
