@@ -1,10 +1,11 @@
 """The frameworks that the program has loaded, behind one small interface. Private."""
 
-import importlib
-import sys
+import contextlib
 
+from .. import _core
 from . import host
 from ._conditions import conditions
+from ._imported import imported, variables_of
 from ._interface import Allocator, Framework, Native, Room, Storage, Usage
 
 __all__ = [
@@ -16,17 +17,17 @@ __all__ = [
     "Usage",
     "allocators",
     "conditions",
+    "growth_limit",
+    "imported",
     "is_inside_the_heap",
     "loaded",
+    "variables_of",
 ]
-
-_NAMES = ("torch", "tensorflow", "jax")
 
 
 def loaded() -> list[Framework]:
     """The frameworks that have finished importing, then the host."""
-    present = [name for name in _NAMES if _is_imported(name)]
-    return [*(importlib.import_module(f"{__name__}.{name}") for name in present), host]
+    return [*imported(), host]
 
 
 def allocators() -> list[Allocator]:
@@ -40,6 +41,8 @@ def is_inside_the_heap(allocator: Allocator) -> bool:
     return allocator.device == "cpu" and allocator.framework != "host"
 
 
-def _is_imported(name: str) -> bool:
-    module = sys.modules.get(name)
-    return module is not None and not getattr(module.__spec__, "_initializing", False)
+def growth_limit(room: int) -> contextlib.AbstractContextManager[None]:
+    """Make the host refuse this process more than `room`, unless that could crash a framework."""
+    if all(framework.survives_a_data_limit() for framework in loaded()):
+        return _core.GrowthLimit(room)
+    return contextlib.nullcontext()

@@ -11,10 +11,11 @@ import warnings
 from typing import Any
 
 from ._conditions import TORCH_VARIABLES, torch_settings
+from ._imported import finished_module
 
 _log = logging.getLogger("brim")
 
-TENSORFLOW_VARIABLE = "TF_FORCE_GPU_ALLOW_GROWTH"
+_TENSORFLOW_VARIABLE = "TF_FORCE_GPU_ALLOW_GROWTH"
 _JAX_VARIABLE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 _EXPANDABLE = "expandable_segments:True"
 
@@ -27,7 +28,7 @@ def tensorflow_context() -> Any:
 
 def tensorflow_choice() -> bool | None:
     """Whether TensorFlow has been told to grow its pool, or None if it has been told nothing."""
-    if (forced := os.environ.get(TENSORFLOW_VARIABLE)) in ("true", "false"):
+    if (forced := os.environ.get(_TENSORFLOW_VARIABLE)) in ("true", "false"):
         return forced == "true"
     if (context := tensorflow_context()) is None:
         return None
@@ -43,7 +44,7 @@ def tensorflow() -> bool:
     if (context := tensorflow_context()) is not None and context._initialized:
         return _too_late("TensorFlow has started, and keeps the pool that it takes on each GPU")
     # Unlike set_memory_growth, this covers every GPU without starting the driver to list them.
-    os.environ[TENSORFLOW_VARIABLE] = "true"
+    os.environ[_TENSORFLOW_VARIABLE] = "true"
     return True
 
 
@@ -64,7 +65,7 @@ def torch() -> bool:
     settings = f"{settings},{_EXPANDABLE}".lstrip(",")
     os.environ[next(filter(os.environ.get, TORCH_VARIABLES), TORCH_VARIABLES[0])] = settings
     _log.info("PyTorch now uses expandable segments, which can break sharing tensors by CUDA IPC")
-    if (module := sys.modules.get("torch")) is not None:
+    if (module := finished_module("torch")) is not None:
         _tell_torch(module, settings)
     return True
 

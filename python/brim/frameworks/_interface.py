@@ -45,6 +45,8 @@ class Storage(NamedTuple):
     bytes: int
     shape: tuple[int, ...]
     dtype: str
+    noun: str = "tensor"
+    """What its framework calls it."""
 
 
 class Native(abc.ABC):
@@ -122,6 +124,9 @@ class Framework(Protocol):
 
     def condition_names(self, devices: list[str]) -> list[str]:
         """The `conditions` of this package that a profile made on these devices depends on."""
+
+    def survives_a_data_limit(self) -> bool:
+        """Whether host memory that RLIMIT_DATA refuses gives an exception, and not a crash."""
 
     def drop_caches(self) -> None:
         """Drop what the framework keeps only for speed. Live models and settings are unchanged."""

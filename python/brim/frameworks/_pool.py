@@ -16,6 +16,7 @@ class Pool(abc.ABC):
 
     framework: str
     title: str
+    noun: str
 
     def __init__(self, device: str) -> None:
         self.device = device
@@ -24,6 +25,10 @@ class Pool(abc.ABC):
     @property
     @abc.abstractmethod
     def knows_reserved(self) -> bool: ...
+
+    @abc.abstractmethod
+    def is_in_use(self) -> bool:
+        """A GPU's pool is taken at the first allocation, which even waiting for it would make."""
 
     @abc.abstractmethod
     def current(self) -> Usage: ...
@@ -46,9 +51,12 @@ class Pool(abc.ABC):
         unseen = 0 if self.knows_reserved else min(reserved, card.used - reserved)
         return Room(card.total, card.used, max(min(limit - reserved, card.free + unseen), 0))
 
+    def release(self) -> None:  # noqa: B027
+        """The pool cannot shrink, and all of it that is free can be used again."""
+
     def still_held(self) -> dict[str, int | None]:
         usage = self.current()
-        live = f"live {self.title} tensors: brim.holders() names them"
+        live = f"live {self.title} {self.noun}s: brim.holders() names them"
         if self.device == "cpu":
             return {f"of that, {live}": usage.allocated}
         idle = usage.reserved - usage.allocated if self.knows_reserved else None

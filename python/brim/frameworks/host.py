@@ -7,7 +7,8 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .. import _core, frameworks
+from .. import _core
+from ._imported import imported
 from ._interface import Allocator, Room, Storage, Usage
 
 
@@ -46,8 +47,8 @@ class Heap:
         return {"the interpreter, its libraries and live objects": self.current().reserved}
 
 
-def _pools() -> Iterable[Allocator]:
-    return filter(frameworks.is_inside_the_heap, frameworks.allocators())
+def _pools() -> list[Allocator]:
+    return [each for library in imported() for each in library.allocators() if each.device == "cpu"]
 
 
 def _usage(resident: int, pools: list[Usage]) -> Usage:
@@ -88,7 +89,7 @@ def storages(tensor: Any) -> list[Storage]:
     if hasattr(whole.base, "base"):  # made by stride tricks, and may look far larger than it is
         return []
     address = whole.__array_interface__["data"][0]
-    return [Storage("cpu", address, whole.nbytes, tensor.shape, str(tensor.dtype))]
+    return [Storage("cpu", address, whole.nbytes, tensor.shape, str(tensor.dtype), "array")]
 
 
 def native_references(tensor: Any) -> Iterable[tuple[str, object]]:
@@ -104,6 +105,10 @@ def is_bystander(kind: type) -> bool:
 
 def condition_names(devices: list[str]) -> list[str]:
     return []
+
+
+def survives_a_data_limit() -> bool:
+    return True
 
 
 def drop_caches() -> None:

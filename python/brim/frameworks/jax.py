@@ -14,12 +14,18 @@ from .._core import Watermark
 from ._interface import Allocator, Storage, Usage
 from ._pool import Pool
 
+try:
+    from jax._src.random.prng import PRNGKeyArray
+except ImportError:  # where older versions have it
+    from jax._src.prng import PRNGKeyArray
+
 
 class XlaPool(Pool):
     """JAX's memory on one GPU, or on all of its CPU devices."""
 
     framework = "jax"
     title = "JAX"
+    noun = "array"
 
     def __init__(self, name: str, devices: tuple[Any, ...]) -> None:
         super().__init__(name)
@@ -38,6 +44,9 @@ class XlaPool(Pool):
     @property
     def knows_reserved(self) -> bool:
         return "pool_bytes" in self._stats()
+
+    def is_in_use(self) -> bool:
+        return self._stats().get("peak_bytes_in_use") != 0
 
     def limit(self) -> int | None:
         return self._stats().get("bytes_limit") or None
@@ -69,9 +78,6 @@ class XlaPool(Pool):
                     errors.append(error.with_traceback(None))
         if check and errors:
             raise errors[0]
-
-    def release(self) -> None:
-        """The pool cannot shrink, and all of it that is free can be used again."""
 
     def _stats(self) -> dict[str, int]:
         stats = self._devices[0].memory_stats() or {}
@@ -152,7 +158,8 @@ def allocators() -> list[Allocator]:
             by_name.setdefault(name, []).append(device)
     current = device_name(jax.config.jax_default_device)
     names = sorted(by_name, key=lambda name: name != current)
-    return [_pool_on(name, tuple(by_name[name])) for name in names]
+    pools = (_pool_on(name, tuple(by_name[name])) for name in names)
+    return [pool for pool in pools if pool.is_in_use()]
 
 
 def device_name(device: Any) -> str | None:
@@ -164,16 +171,18 @@ def device_name(device: Any) -> str | None:
 
 
 def to_host(value: object) -> object | None:
+    if isinstance(value, PRNGKeyArray):  # it would not work with a NumPy array inside it
+        value = jax.random.key_data(value)
     return numpy.array(value) if isinstance(value, ArrayImpl) else None
 
 
 def tensor_types() -> tuple[type, ...]:
-    return (ArrayImpl,)
+    return (ArrayImpl, PRNGKeyArray)
 
 
 def storages(tensor: Any) -> list[Storage]:
     return [
-        Storage(name, address, shard.nbytes, shard.shape, str(shard.dtype))
+        Storage(name, address, shard.nbytes, shard.shape, str(shard.dtype), XlaPool.noun)
         for address, shard in _shards(tensor)
         if (name := device_name(shard.device))
     ]
@@ -189,6 +198,10 @@ def is_bystander(kind: type) -> bool:
 
 def condition_names(devices: list[str]) -> list[str]:
     return ["jax's version"] if allocators() else []
+
+
+def survives_a_data_limit() -> bool:
+    return True
 
 
 def drop_caches() -> None:

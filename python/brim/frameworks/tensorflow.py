@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -11,6 +12,7 @@ from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.framework import ops
 from tensorflow.python.ops import resource_variable_ops, stateful_random_ops
+from tensorflow.python.util import _pywrap_util_port
 
 from . import _growth
 from ._interface import Allocator, Storage, Usage
@@ -26,19 +28,24 @@ class BfcPool(Pool):
 
     framework = "tensorflow"
     title = "TensorFlow"
+    noun = "tensor"
 
     def __init__(self, name: str, logical_devices: list[str], limit: int | None) -> None:
         super().__init__(name)
         self._logical_devices = logical_devices
         self._limit = limit
-        # TensorFlow does not tell a pool's size. Unless it grows, it is taken whole at the start.
-        self._is_whole = limit is not None and not _growth.tensorflow_choice()
+        # TensorFlow does not tell a pool's size. Unless it grows, its first use takes it whole.
+        is_async = os.environ.get("TF_GPU_ALLOCATOR") == "cuda_malloc_async"
+        self._is_whole = limit is not None and not is_async and not _growth.tensorflow_choice()
         self._highest = 0
         self.exact = len(logical_devices) == 1
 
     @property
     def knows_reserved(self) -> bool:
         return self._is_whole
+
+    def is_in_use(self) -> bool:
+        return self._limit is None or self._highest > 0 or self.peak().allocated > 0
 
     def limit(self) -> int | None:
         return self._limit
@@ -61,15 +68,12 @@ class BfcPool(Pool):
             tf.config.experimental.reset_memory_stats(each)
 
     def synchronize(self, *, check: bool = True) -> None:
-        _synchronize()
-
-    def release(self) -> None:
-        """The pool cannot shrink, and all of it that is free can be used again."""
-
-
-def _synchronize() -> None:
-    if tf.executing_eagerly():  # nothing runs while a function is traced
-        tf.test.experimental.sync_devices()
+        if not tf.executing_eagerly():  # nothing runs while a function is traced
+            return
+        for each in self._logical_devices:
+            with tf.device(each):
+                tf.raw_ops.SyncDevice()
+        _growth.tensorflow_context().sync_executors()
 
 
 def _started_context() -> Any:
@@ -105,7 +109,7 @@ def _names(context: Any) -> dict[str, str]:
 
 
 @functools.cache
-def _pools(context: Any) -> list[Allocator]:
+def _pools(context: Any) -> list[BfcPool]:
     limits, by_name = _limits(context), dict[str, list[str]]()
     for logical, name in _names(context).items():
         with contextlib.suppress(ValueError):  # this device's allocator keeps no figures
@@ -120,7 +124,7 @@ def _pools(context: Any) -> list[Allocator]:
 
 def allocators() -> list[Allocator]:
     context = _started_context()
-    return [] if context is None else _pools(context)
+    return [] if context is None else [pool for pool in _pools(context) if pool.is_in_use()]
 
 
 def device_name(device: Any) -> str | None:
@@ -178,6 +182,11 @@ def is_bystander(kind: type) -> bool:
 
 def condition_names(devices: list[str]) -> list[str]:
     return [] if _started_context() is None else ["tensorflow's version"]
+
+
+def survives_a_data_limit() -> bool:
+    """Not with oneDNN's pool. It maps all that a limit leaves, and then has no room to index it."""
+    return not _pywrap_util_port.IsMklEnabled()
 
 
 def drop_caches() -> None:

@@ -85,16 +85,23 @@ def _gpus_in_use() -> list[int]:
 
 
 def allocators() -> list[Allocator]:
-    return [_allocator_on(index) for index in _gpus_in_use()]
+    gpus = _gpus_in_use()
+    if gpus and torch.cuda.get_allocator_backend() == "pluggable":  # such as RMM: it has no figures
+        return []
+    return [_allocator_on(index) for index in gpus]
 
 
 def device_name(device: object) -> str | None:
-    return str(device) if isinstance(device, torch.device) else None
+    if not isinstance(device, torch.device):
+        return None
+    return "cpu" if device.type == "cpu" else str(device)
 
 
 def to_host(value: object) -> object | None:
     if not isinstance(value, torch.Tensor):
         return None
+    if value.is_meta:
+        return value.detach()
     tensor = value.detach().cpu()
     is_a_slice = (
         tensor.layout == torch.strided and tensor.untyped_storage().nbytes() > tensor.nbytes
@@ -121,6 +128,10 @@ def is_bystander(kind: type) -> bool:
 def condition_names(devices: list[str]) -> list[str]:
     uses_a_gpu = any(allocator.device in devices for allocator in allocators())
     return ["torch's version", *(["torch's allocator"] if uses_a_gpu else [])]
+
+
+def survives_a_data_limit() -> bool:
+    return True
 
 
 def drop_caches() -> None:

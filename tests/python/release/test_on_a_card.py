@@ -54,3 +54,20 @@ def test_growth_and_isolation_leave_the_card_untouched():
         "recognised": True,
         "expandable": [True, True],
     }
+
+
+def test_an_allocator_that_is_plugged_in_leaves_the_figures_unknown():
+    result = result_on_card(
+        """
+        import json, torch, brim
+
+        plain = torch.cuda.CUDAPluggableAllocator("libc.so.6", "malloc", "free")
+        torch.cuda.change_current_allocator(plain)
+        kept = torch.empty(1024, device="cuda")
+        torch.cuda.synchronize()
+        brim.free_memory()
+        print(json.dumps([brim.memory(0).allocated, brim.holders(0)[0].path]))
+        """,
+        gib=2,
+    )
+    assert result == [None, "kept"]

@@ -19,10 +19,15 @@ brim.free_memory(), brim.memory(), brim.allow_growth(), brim.holders()
 assert xla_client.generate_pjrt_gpu_plugin_options()["preallocate"] is False
 del os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"]
 
-result = brim.isolated(lambda: {"scores": jnp.arange(3.0)})()
+result = brim.isolated(lambda: {"scores": jnp.arange(3.0), "key": jax.random.key(7)})()
 assert type(result["scores"]) is numpy.ndarray
 assert result["scores"].tolist() == [0, 1, 2]
 assert not xla_bridge.backends_are_initialized()
+
+key = jax.random.key(7)
+assert jax.random.normal(result["key"]) == jax.random.normal(key)
+assert "key" in [each.path for each in brim.holders(limit=None)]
+del key
 
 # Figures and holders, on one device and across two.
 state = {"params": [jnp.ones((8, MIB))]}
@@ -61,6 +66,7 @@ del sharded
 released = brim.free_memory()
 assert len(client.live_executables()) == 2  # brim's own, with which it waits for each device
 assert released.held[-1].bytes == 32 * MIB, released
+assert "live JAX arrays" in repr(released)
 assert float(state["params"][0].sum()) == 8 * MIB
 
 membership.check_running_batches(work)
@@ -94,10 +100,15 @@ class Card(adapter.XlaPool):
         return work(values)
 
 
-# Under that peak, what is seen of a batch is a lower bound, and is never taken for its cost.
+# Waiting for a GPU that nothing has used yet would make JAX take its pool there.
 del failed
 card = Card()
-adapter.allocators = lambda: [card]
+adapter._pool_on = lambda name, devices: card
+card.stats["peak_bytes_in_use"] = 0
+assert list(brim.free_memory().after) == ["cpu"]
+card.stats["peak_bytes_in_use"] = 200 * MIB
+
+# Under that peak, what is seen of a batch is a lower bound, and is never taken for its cost.
 assert brim.memory().available == 256 * MIB
 governor = brim.Governor()
 card.run([1.0] * 9)

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import resource
 
 import cloudpickle
 import keras
@@ -12,9 +13,10 @@ from membership import MIB
 from tensorflow.python.eager import context
 
 import brim
-from brim import _peaks
+from brim import _peaks, frameworks
 from brim.frameworks import tensorflow as adapter
 
+own_limit = resource.getrlimit(resource.RLIMIT_DATA)
 brim.free_memory(), brim.memory(), brim.allow_growth()
 assert os.environ.pop("TF_FORCE_GPU_ALLOW_GROWTH") == "true"
 assert not context.context()._initialized
@@ -75,6 +77,8 @@ growing = adapter.BfcPool("cpu", ["CPU:0"], limit)
 del os.environ["TF_FORCE_GPU_ALLOW_GROWTH"]
 assert not growing.knows_reserved
 assert growing.current().reserved + growing.room().spare == limit
+assert growing.is_in_use()
+assert not adapter.BfcPool("cpu", [], limit).is_in_use()  # nothing has been allocated there
 
 outer = _peaks.Measurement()
 tf.fill([4, MIB], 1.0)
@@ -121,6 +125,8 @@ def draws():
     return [float(tf.random.get_global_generator().uniform([])), float(keras.random.uniform([]))]
 
 
+with frameworks.growth_limit(20 * MIB):  # oneDNN's pool would crash under one
+    assert resource.getrlimit(resource.RLIMIT_DATA) == own_limit
 membership.check_running_batches(work)
 small, again = membership.check_phases(work, "allocated_peak")  # the pool stays resident
 assert abs(again - small) < 25 * MIB

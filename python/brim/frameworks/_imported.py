@@ -1,0 +1,33 @@
+"""Which frameworks the program has imported. Asking imports none, and wakes no lazy module."""
+
+import importlib
+import sys
+from types import ModuleType
+from typing import Any
+
+from ._interface import Framework
+
+_NAMES = ("torch", "tensorflow", "jax")
+
+
+def imported() -> list[Framework]:
+    """This package's module for each framework that has finished importing."""
+    present = filter(finished_module, _NAMES)
+    return [importlib.import_module(f"{__package__}.{name}") for name in present]
+
+
+def finished_module(framework: str) -> Any:
+    """None for one that is half imported, or is only an empty directory of that name."""
+    variables = variables_of(framework)
+    if "__version__" not in variables or getattr(variables.get("__spec__"), "_initializing", False):
+        return None
+    return sys.modules.get(framework)
+
+
+def variables_of(name: str) -> dict[str, Any]:
+    """A module's own namespace. It is empty for one that has not been imported."""
+    module = sys.modules.get(name)
+    if not issubclass(type(module), ModuleType):
+        return {}
+    variables: dict[str, Any] = object.__getattribute__(module, "__dict__")
+    return variables
