@@ -1,24 +1,23 @@
 """Finding the largest live tensors, and the names that keep them alive."""
 
+import contextlib
 import gc
 import sys
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from .. import _core, _devices
 from .._arguments import as_int
 from ..frameworks import Storage
-from .paths import path_to
+from .paths import paths_to
 from .roots import roots
 from .search import Link, Search
-
-_SUMS_SHOWN = 5
+from .sums import row, summary
 
 
 @dataclass(frozen=True)
 class Holder:
-    """A live tensor, and what keeps it alive. It does not keep the tensor alive itself."""
+    """A live tensor or array, and what keeps it alive. It does not keep the tensor alive itself."""
 
     path: str
     """From a variable to the tensor, such as ``history[12]``."""
@@ -32,18 +31,18 @@ class Holder:
 class Holders(list[Holder]):
     """A list that prints as a table, with sums that also cover the tensors left off it."""
 
-    def __init__(self, largest: Iterable[Holder] = (), summary: Iterable[str] = ()) -> None:
+    def __init__(self, largest: Iterable[Holder] = (), sums: Iterable[str] = ()) -> None:
         super().__init__(largest)
-        self._summary = list(summary)
+        self._sums = list(sums)
 
     def __repr__(self) -> str:
         kinds = [f"{each.dtype}{list(each.shape)}" for each in self]
         width = max(map(len, kinds), default=0)
         rows = [
-            f"{_core.format_bytes(each.bytes):>10}  {kind:{width}}  {each.path}"
+            row(each.bytes, f"{kind:{width}}  {each.path}")
             for each, kind in zip(self, kinds, strict=True)
         ]
-        lines = (line.encode(errors="backslashreplace").decode() for line in rows + self._summary)
+        lines = (line.encode(errors="backslashreplace").decode() for line in rows + self._sums)
         return "\n".join(map(_core.printable, lines))
 
 
@@ -52,7 +51,8 @@ def holders(device: object = None, *, limit: int | None = 20) -> list[Holder]:
 
     Tensors that share storage are listed once. Where several paths lead to one, the most direct is
     given, so a tensor that survives a ``del`` shows up again under its next name. Printed, the list
-    also adds up what each variable holds, which is how a leak of many small tensors shows.
+    also adds up what each variable and each long list or dict holds, which is how a leak of many
+    small tensors shows. The arrays of NumPy and JAX count as tensors do.
 
     Args:
         device: None is the current GPU of an initialised framework, or else the host.
@@ -68,18 +68,33 @@ def holders(device: object = None, *, limit: int | None = 20) -> list[Holder]:
     if limit is not None and as_int(limit, "limit") < 0:
         raise ValueError(f"limit must be 0 or more, or None for all, got {limit}")
     gc.collect()
+    memory = _devices.memory(name)  # before the search adds its own
     search = Search()
-    for group in roots(sys._getframe(1)):
-        search.follow(group)
-    search.add_unreached()
+    with _no_collections():
+        for group in roots(sys._getframe(1)):
+            search.follow(group)
+        search.add_unreached()
 
     here = [(storage, link) for storage, link in search.found if storage.device == name]
     distinct = sorted(_distinct(here), key=lambda found: -found[0].bytes)
+    paths = paths_to([link for _, link in distinct[:limit]])
     largest = [
-        Holder(path_to(link), storage.bytes, storage.shape, storage.dtype, name)
-        for storage, link in distinct[:limit]
+        Holder(path, storage.bytes, storage.shape, storage.dtype, name)
+        for path, (storage, _) in zip(paths, distinct[:limit], strict=True)
     ]
-    return Holders(largest, _summary(name, distinct))
+    return Holders(largest, summary(memory, distinct))
+
+
+@contextlib.contextmanager
+def _no_collections() -> Iterator[None]:
+    """A search makes many objects and no garbage, so the collector would only slow it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _distinct(found: list[tuple[Storage, Link]]) -> list[tuple[Storage, Link]]:
@@ -92,24 +107,3 @@ def _distinct(found: list[tuple[Storage, Link]]) -> list[tuple[Storage, Link]]:
             kept.add(place)
             covered_to = address + size if address else 0
     return [each for place, each in enumerate(found) if place in kept]
-
-
-def _summary(device: str, found: list[tuple[Storage, Link]]) -> list[str]:
-    sizes: Counter[str] = Counter()
-    for storage, link in found:
-        sizes[link.root] += storage.bytes
-    counts = Counter(link.root for _, link in found)
-
-    def row(size: int, text: str) -> str:
-        return f"{_core.format_bytes(size):>10}  {text}"
-
-    def tensors(count: int) -> str:
-        return f"{count} tensor{'' if count == 1 else 's'}"
-
-    lines = [f"{device}: {_core.format_bytes(sizes.total())} in {tensors(len(found))}"]
-    for root, size in sizes.most_common(_SUMS_SHOWN):
-        lines.append(row(size, f"{root} ({tensors(counts[root])})"))
-    unseen = (_devices.memory(device).allocated or 0) - sizes.total()
-    if device != "cpu" and unseen > 0:
-        lines.append(row(unseen, "more is out of Python's sight, in workspaces and rounding"))
-    return lines

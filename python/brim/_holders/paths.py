@@ -4,28 +4,50 @@ import contextlib
 import gc
 import itertools
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from types import CellType, FrameType, FunctionType, MemberDescriptorType, TracebackType
 from typing import Any
 
 from .roots import locals_of
-from .search import Link
+from .search import Link, ancestry
 
 _MAX_LENGTH = 300
 _TO_ATTRIBUTES = ".__dict__"
 _TORCH_REGISTRY = re.compile(r"\._(?:modules|parameters|buffers)\['(\w+)'\]")
 _ATTRIBUTE = re.compile(r"\.__dict__\['([^\W\d]\w*)'\]")
+_OWN_DICT = re.compile(r"\.(?:__dict__|_modules|_parameters|_buffers)$")
 _GENERATOR_FRAMES = ("gi_frame", "cr_frame", "ag_frame")
 
 
-def path_to(link: Link) -> str:
-    steps = []
-    while link.parent is not None:
-        steps.append(_step(link.parent.value, link.value) if link.step is None else link.step)
-        link = link.parent
-    path = _ATTRIBUTE.sub(r".\1", "".join(reversed(steps)))
-    path = link.root + _TORCH_REGISTRY.sub(_as_torch_spells_it, path)
+def paths_to(links: list[Link]) -> list[str]:
+    """Each object on the way is looked through once, however many of the paths it is on."""
+    on_the_way = ancestry(links)
+    children: dict[int, set[int]] = defaultdict(set)
+    for link in on_the_way:
+        if link.step is None:
+            children[id(link.parent)].add(id(link.value))
+
+    paths: dict[int, str] = {}
+    steps: dict[int, dict[int, str]] = {}
+    for link in on_the_way:
+        if link.parent is None:
+            paths[id(link)] = link.root
+        else:
+            step = steps[id(link.parent)][id(link.value)] if link.step is None else link.step
+            paths[id(link)] = _extended(paths[id(link.parent)], step)
+        if id(link) in children:
+            steps[id(link)] = _steps(link.value, children[id(link)])
+    return [paths[id(link)] for link in links]
+
+
+def owner_in(path: str) -> str:
+    """The path of an object, given that of the dict in which it keeps its attributes."""
+    return _OWN_DICT.sub("", path)
+
+
+def _extended(path: str, step: str) -> str:
+    path = _TORCH_REGISTRY.sub(_as_torch_spells_it, _ATTRIBUTE.sub(r".\1", path + step))
     half = _MAX_LENGTH // 2
     return path if len(path) <= _MAX_LENGTH else f"{path[:half]} ... {path[-half:]}"
 
@@ -34,24 +56,31 @@ def _as_torch_spells_it(match: re.Match[str]) -> str:
     return f"[{match[1]}]" if match[1].isdigit() else f".{match[1]}"
 
 
-def _step(parent: object, child: object) -> str:
+def _steps(parent: object, children: set[int]) -> dict[int, str]:
+    """The step to each of these children, by its id."""
     if type(parent) is TracebackType:
-        return ""  # the frame's name says where it is
-    named = itertools.chain(_items(parent, child), _frames(parent), _attributes(parent))
-    return next((step for step, value in named if value is child), f".<in {type(parent).__name__}>")
+        return dict.fromkeys(children, "")  # the frame's name says where it is
+    steps: dict[int, str] = {}
+    named = itertools.chain(_items(parent, children), _frames(parent), _attributes(parent))
+    for step, value in named:
+        if id(value) in children:
+            steps.setdefault(id(value), step)
+            if len(steps) == len(children):
+                return steps
+    return dict.fromkeys(children, f".<in {type(parent).__name__}>") | steps
 
 
-def _items(parent: Any, child: object) -> Iterator[tuple[str, object]]:
+def _items(parent: Any, children: set[int]) -> Iterator[tuple[str, object]]:
     """Through the built-in classes' own methods, whatever a subclass has made of them."""
     if issubclass(type(parent), dict):
         for key, value in list(dict.items(parent)):
-            if value is child:
+            if id(value) in children:
                 yield f"[{_spell_key(key)}]", value
             yield ".<key>", key
     for sequence in (list, tuple, deque):
         if issubclass(type(parent), sequence):
-            items = list(sequence.__iter__(parent))
-            yield from ((f"[{place}]", item) for place, item in enumerate(items) if item is child)
+            items = enumerate(list(sequence.__iter__(parent)))
+            yield from ((f"[{place}]", item) for place, item in items if id(item) in children)
 
 
 def _spell_key(key: object) -> str:

@@ -3,10 +3,11 @@
 import inspect
 import sys
 from collections.abc import Iterator
-from types import FrameType, ModuleType
+from types import FrameType
 from typing import Any
 
 from .._tracebacks import ipython_shell
+from ..frameworks import variables_of
 
 Named = list[tuple[str, object]]
 
@@ -15,7 +16,7 @@ def roots(caller: FrameType) -> list[Named]:
     """Groups of variables, from those that the user knows best to those of libraries."""
     shell = ipython_shell()
     hidden = shell.user_ns_hidden if shell else {}
-    namespaces = [caller.f_globals, shell.user_ns if shell else {}, _variables_of("__main__")]
+    namespaces = [caller.f_globals, shell.user_ns if shell else {}, variables_of("__main__")]
     own = locals_of(caller) + [item for each in namespaces for item in list(each.items())]
     plain = [
         (name, value)
@@ -30,7 +31,7 @@ def roots(caller: FrameType) -> list[Named]:
     of_modules = [
         (f"{module}.{name}", value)
         for module in list(sys.modules)
-        for name, value in list(_variables_of(module).items())
+        for name, value in list(variables_of(module).items())
     ]
     return [plain, kept, list(_of_running_functions(caller)), own, of_modules]
 
@@ -38,7 +39,7 @@ def roots(caller: FrameType) -> list[Named]:
 def module_namespaces() -> list[dict[str, Any]]:
     """A search stays out of these until their turn, though every function refers to one."""
     shell = ipython_shell()
-    return [*map(_variables_of, list(sys.modules)), *([shell.user_ns] if shell else [])]
+    return [*map(variables_of, list(sys.modules)), *([shell.user_ns] if shell else [])]
 
 
 def locals_of(frame: FrameType) -> Named:
@@ -64,11 +65,3 @@ def _of_running_functions(caller: FrameType) -> Iterator[tuple[str, object]]:
             for name, value in locals_of(frame):
                 yield f"<locals of {frame.f_code.co_name}>.{name}", value
             frame = frame.f_back
-
-
-def _variables_of(name: str) -> dict[str, Any]:
-    module = sys.modules.get(name)
-    if not issubclass(type(module), ModuleType):
-        return {}
-    variables: dict[str, Any] = object.__getattribute__(module, "__dict__")  # wakes no lazy module
-    return variables

@@ -12,6 +12,7 @@ from ..frameworks import Framework, Native, Storage
 from .roots import Named, module_namespaces
 
 _LEAVES = (str, bytes, int, float, complex, type(None), types.CodeType, types.ModuleType)
+_PLAIN_LEAVES = frozenset(map(id, (*_LEAVES, bool)))  # most of any heap, passed over quickly
 _DETOURS = (
     type,
     BaseException,
@@ -30,6 +31,19 @@ class Link(NamedTuple):
     parent: "Link | None" = None
     step: str | None = None
     """The path from the parent, where it came without having to be looked for."""
+
+
+def ancestry(links: Iterable[Link]) -> list[Link]:
+    """The links and all that lead to them, each once and after its parent."""
+    ordered: dict[int, Link] = {}
+    for last in links:
+        chain = []
+        link: Link | None = last
+        while link is not None and id(link) not in ordered:
+            chain.append(link)
+            link = link.parent
+        ordered.update((id(each), each) for each in reversed(chain))
+    return list(ordered.values())
 
 
 class _Role(enum.Enum):
@@ -72,7 +86,7 @@ class Search:
             if issubclass(type(link.value), list | tuple):
                 referents.reverse()  # the collector walks these from the end
             for value in referents:
-                if value is not type(link.value):
+                if id(type(value)) not in _PLAIN_LEAVES and value is not type(link.value):
                     meet(value, link.root, link, None)
 
     def add_unreached(self) -> None:
