@@ -18,6 +18,8 @@ def allow_growth(*, expandable_segments: bool = True) -> dict[str, dict[str, str
         What is now in force on each GPU, by framework, as in
         ``{"cuda:0": {"tensorflow": "memory growth", "jax": "no preallocation"}}``.
     """
+    if not isinstance(expandable_segments, bool):
+        raise TypeError(f"expandable_segments must be True or False, got {expandable_segments!r}")
     settings = {}
     if _growth.tensorflow():
         settings["tensorflow"] = "memory growth"

@@ -2,13 +2,13 @@
 
 import gc
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from . import _core, _peaks, _tracebacks, frameworks
 from .frameworks import Allocator
 
 
-class Held(NamedTuple):
+@dataclass(frozen=True)
+class Held:
     """A part of what the process still has on a device."""
 
     device: str

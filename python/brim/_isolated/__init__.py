@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, ParamSpec, TypeVar, overload
 
-from .._arguments import require_callable
+from .._arguments import as_seconds, require_callable
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -44,9 +44,9 @@ def isolated(
         >>> isolated(lambda rate: rate * 2)(0.5)
         1.0
     """
-    _check(timeout, env)
+    seconds, variables = _as_timeout(timeout), _as_environment(env)
     if fn is None:
-        return functools.partial(isolated, timeout=timeout, env=env)
+        return functools.partial(isolated, timeout=seconds, env=variables)
     require_callable(fn, "fn")
     name = getattr(fn, "__qualname__", type(fn).__name__)
 
@@ -54,18 +54,26 @@ def isolated(
     def call(*args: Any, **kwargs: Any) -> Any:
         from . import caller  # and with it cloudpickle, which `import brim` can do without
 
-        return caller.call(name, (fn, args, kwargs), timeout, env or {})
+        return caller.call(name, (fn, args, kwargs), seconds, variables)
 
     return call
 
 
-def _check(timeout: object, env: object) -> None:
-    if not isinstance(timeout, int | float | None):
-        raise TypeError(f"timeout must be seconds or None, got {timeout!r}")
-    if timeout is not None and not 0 < timeout < math.inf:
+def _as_timeout(timeout: object) -> float | None:
+    if timeout is None:
+        return None
+    seconds = as_seconds(timeout, "timeout")
+    if not 0 < seconds < math.inf:
         raise ValueError(f"timeout must be more than 0 seconds, or None for none, got {timeout}")
+    return seconds
+
+
+def _as_environment(env: object) -> Environment:
     if not isinstance(env, Mapping | None):
         raise TypeError(f"env must be a dict of variables, got {type(env).__name__}")
     for name, value in (env or {}).items():
         if not isinstance(name, str) or not isinstance(value, str | None):
-            raise TypeError(f"env must map names to strings or None, got {name!r}: {value!r}")
+            raise TypeError(f"env must map names to strings or None, got {name!r}: {value!r:.60}")
+        if not name or "=" in name or "\0" in f"{name}{value}":
+            raise ValueError(f'env cannot set {name!r}: a name has no "=", and nothing has a NUL')
+    return dict(env or {})

@@ -28,10 +28,10 @@ def call(name: str, work: object, timeout: float | None, env: Mapping[str, str |
         if not parcels.is_complete(reply):
             if was_in_time:
                 raise _death(ending)
-            raise TimeoutError(f"the isolated process was ended after {timeout} s")
+            raise TimeoutError(f"the isolated process was ended at its timeout of {timeout:g} s")
         if not was_in_time:
             logging.getLogger("brim").warning(
-                "%s finished in time, but its process had to be ended after %s s", name, timeout
+                "%s finished in time, but its process had to be ended after %g s", name, timeout
             )
         return parcels.open_reply(reply, name, classes)
 

@@ -14,7 +14,7 @@ from . import errors, pickling
 
 # A file's first byte is set last, so that a writer who is killed leaves nothing that looks whole.
 _COMPLETE = b"\1"
-_UNPICKLABLE = (TypeError, pickle.PicklingError, RuntimeError)
+_UNPICKLABLE = (pickle.PicklingError, TypeError, ValueError, AttributeError, RuntimeError)
 
 
 @contextlib.contextmanager

@@ -78,8 +78,9 @@ class Homeward(_WithSource):
     def __init__(self, file: IO[bytes], classes: list[type]) -> None:
         super().__init__(file)
         self._places = {id(each): place for place, each in enumerate(classes)}
-        on_devices = frameworks.loaded()[:-1]
-        self._owners = {kind: each for each in on_devices for kind in each.tensor_types()}
+        self._owners = {
+            kind: each for each in frameworks.imported() for kind in each.tensor_types()
+        }
 
     def persistent_id(self, value: object) -> int | None:
         return self._places.get(id(value))

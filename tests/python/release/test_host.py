@@ -1,11 +1,12 @@
 """Freeing, watching and naming the host's memory."""
 
 import json
+import sys
 
 import pytest
 
 import brim
-from support.running import python
+from support.running import BRIM, python, run
 
 
 def test_free_memory_measures_what_it_frees_and_spares_a_recordings_peaks():
@@ -33,6 +34,13 @@ def test_free_memory_measures_what_it_frees_and_spares_a_recordings_peaks():
         assert brim.devices()[-1].memory().resident > 0
         assert not {"torch", "tensorflow", "jax", "keras", "numpy"} & set(sys.modules)
     """)
+
+
+def test_free_memory_spares_the_peak_of_a_recorded_command(tmp_path):
+    code = "import brim; len(b'x' * (200 << 20)); brim.free_memory()"
+    options = ["-o", tmp_path / "run.brim", "--interval", "1h", "--json"]
+    done = run(BRIM, "record", *options, "--", sys.executable, "-c", code)
+    assert json.loads(done.stdout)["host"]["memory_peak"] > 200 << 20
 
 
 def test_holders_spells_the_way_to_each_array():
@@ -118,14 +126,106 @@ def test_holders_keeps_nothing_alive_and_prints_names_as_text():
     lines = done.stdout.splitlines()
     assert lines[0].split() == ["8.0", "MiB", "float64[1048576]", "\\x1b[2J"]
     assert lines[1].endswith("losses[0]")
-    assert lines[3].split() == ["300", "MiB", "losses", "(300", "tensors)"]
+    assert lines[3].split() == ["300", "MiB", "losses", "(300", "arrays)"]
 
 
-def test_holders_refuses_bad_arguments():
-    with pytest.raises(ValueError, match="limit must be 0 or more"):
-        brim.holders("cpu", limit=-1)
-    with pytest.raises(TypeError, match="device must be"):
-        brim.holders(1.5)
+def test_holders_adds_up_a_leak_under_its_own_container():
+    done = python("""
+        import types, numpy, brim
+
+        trainer = types.SimpleNamespace(weights=numpy.zeros(1 << 20), log={"steps": []})
+        trainer.log["steps"] += [{"scores": numpy.zeros(128)} for _ in range(2048)]
+        found = brim.holders(limit=None)
+        assert found[2048].path == "trainer.log['steps'][2047]['scores']"
+        print(found)
+    """)
+    sums = [line.split() for line in done.stdout.partition("\ncpu: ")[2].splitlines()]
+    assert sums[1] == ["8.0", "MiB", "trainer", "(1", "array)"]
+    assert sums[2] == ["2.0", "MiB", "trainer.log['steps']", "(2048", "arrays)"]
+    assert sums[-1][2:6] == ["more", "is", "in", "the"]
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "kind", "words"),
+    [
+        (brim.holders, {"limit": -1}, ValueError, "limit must be 0 or more"),
+        (brim.holders, {"limit": float("nan")}, TypeError, "limit must be a whole number"),
+        (brim.holders, {"device": 1.5}, TypeError, "device must be"),
+        (brim.holders, {"device": "carte é"}, ValueError, "carte é"),
+        (brim.allow_growth, {"expandable_segments": "no"}, TypeError, "True or False"),
+        (brim.isolated, {"fn": 3}, TypeError, "fn must be a function"),
+        (brim.isolated, {"timeout": "1m"}, TypeError, "timeout must be a number of seconds"),
+        (brim.isolated, {"timeout": True}, TypeError, "timeout must be a number of seconds"),
+        (brim.isolated, {"timeout": 0}, ValueError, "more than 0"),
+        (brim.isolated, {"timeout": -1}, ValueError, "more than 0"),
+        (brim.isolated, {"timeout": float("nan")}, ValueError, "more than 0"),
+        (brim.isolated, {"env": ["A=1"]}, TypeError, "env must be a dict"),
+        (brim.isolated, {"env": {"CUDA_VISIBLE_DEVICES": 0}}, TypeError, "names to strings"),
+        (brim.isolated, {"env": {"A=1": ""}}, ValueError, "env cannot set 'A=1'"),
+    ],
+)
+def test_bad_arguments_are_refused_at_once(function, arguments, kind, words):
+    with pytest.raises(kind, match=words):
+        function(**arguments)
+
+
+def test_what_only_has_a_frameworks_name_is_left_alone(tmp_path):
+    (tmp_path / "tensorflow").mkdir()  # as an uninstall can leave behind
+    (tmp_path / "jax.py").write_text("raise SystemExit('a lazy module was woken')")
+    code = """
+        import importlib.machinery, importlib.util, sys, brim
+
+        for name in ("tensorflow", "jax"):
+            spec = importlib.machinery.PathFinder.find_spec(name, sys.argv[1:])
+            if name == "jax":
+                spec.loader = importlib.util.LazyLoader(spec.loader)
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[name])
+        print(brim.memory().device, *brim.free_memory().after, len(brim.holders()))
+    """
+    assert python(code, tmp_path).stdout == "cpu cpu 0\n"
+
+
+def test_growth_limits_may_overlap_and_leave_the_programs_own():
+    python("""
+        import resource
+        from brim.frameworks import growth_limit
+
+        def limit():
+            return resource.getrlimit(resource.RLIMIT_DATA)[0]
+
+        own, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        with growth_limit(400 << 20):
+            wide = limit()
+            with growth_limit(100 << 20):
+                assert limit() < wide - (290 << 20)
+            assert limit() == wide != own
+        assert limit() == own
+        with growth_limit(400 << 20):
+            resource.setrlimit(resource.RLIMIT_DATA, (300 << 20, hard))
+        assert limit() == 300 << 20
+    """)
+
+
+@pytest.mark.parametrize(
+    ("env", "is_returned"),
+    [
+        ({}, False),
+        ({"MALLOC_TRIM_THRESHOLD_": "65536"}, True),
+        ({"GLIBC_TUNABLES": "glibc.malloc.trim_threshold=65536"}, True),
+    ],
+)
+def test_a_heap_that_the_user_has_tuned_stays_so(env, is_returned):
+    code = """
+        import brim
+
+        brim.map(lambda items: items, range(10))
+        block = b"x" * (20 << 20)
+        before = brim.memory().resident
+        del block
+        print(before - brim.memory().resident > 15 << 20)
+    """
+    assert python(code, env=env).stdout == f"{is_returned}\n"
 
 
 def test_allow_growth_keeps_the_users_settings_and_imports_nothing():

@@ -1,5 +1,6 @@
 """`isolated`, with no framework loaded."""
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -175,23 +176,11 @@ def test_what_cannot_travel_is_named():
     lock = threading.Lock()
     with pytest.raises(TypeError, match=r"cannot be sent to another process.*lock"):
         brim.isolated(lambda: lock)()
+    pointer = ctypes.pointer(ctypes.c_int())
+    with pytest.raises(TypeError, match=r"cannot be sent to another process.*pointers"):
+        brim.isolated(lambda: pointer)()
     with pytest.raises(brim.Error, match=r"result, of type list, cannot be sent back.*lock"):
         brim.isolated(lambda: [bytes(1 << 20), threading.Lock()])()
-
-
-@pytest.mark.parametrize(
-    ("arguments", "kind", "words"),
-    [
-        ({"fn": 3}, TypeError, "fn must be a function"),
-        ({"timeout": "1m"}, TypeError, "timeout must be seconds"),
-        ({"timeout": 0}, ValueError, "more than 0"),
-        ({"timeout": float("nan")}, ValueError, "more than 0"),
-        ({"env": {"CUDA_VISIBLE_DEVICES": 0}}, TypeError, "names to strings"),
-    ],
-)
-def test_bad_arguments_are_refused_at_once(arguments, kind, words):
-    with pytest.raises(kind, match=words):
-        brim.isolated(**{"fn": print, **arguments})
 
 
 def test_a_timeout_ends_the_call_and_is_not_taken_for_memory():
