@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -21,6 +22,21 @@ std::optional<std::string> read_all(int descriptor, Bytes limit) {
     if (count > 0) data.append(buffer, count);
   }
   return data;
+}
+
+/// Returns the error number, or zero. The new file allows no more than `mode` does.
+int replace_file(const std::filesystem::path& path, std::string_view data, mode_t mode) {
+  const auto now = std::chrono::steady_clock::now().time_since_epoch().count();
+  const auto draft = path.parent_path() / fmt::format(".brim-{}-{}", ::gettid(), now);
+  const Descriptor file{::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)};
+  if (!file) return errno;
+  if (write_all(file.get(), data) && ::fsync(file.get()) == 0 &&
+      ::rename(draft.c_str(), path.c_str()) == 0) {
+    return 0;
+  }
+  const int cause = errno;
+  ::unlink(draft.c_str());
+  return cause;
 }
 
 }  // namespace
@@ -64,18 +80,20 @@ bool write_all(int descriptor, std::string_view data) {
 }
 
 void write_atomically(const std::filesystem::path& path, std::string_view data) {
-  if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
-    throw system_error("cannot write " + path.string(), EISDIR);
+  struct stat old{};
+  const bool exists = ::stat(path.c_str(), &old) == 0;
+  int cause = 0;
+  if (exists && !S_ISREG(old.st_mode)) {  // A pipe or a device must not become a file.
+    const Descriptor file{::open(path.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC)};
+    cause = file && write_all(file.get(), data) ? 0 : errno;
+  } else if (exists) {
+    std::error_code unresolved;
+    const auto target = std::filesystem::canonical(path, unresolved);
+    cause = unresolved ? unresolved.value() : replace_file(target, data, old.st_mode & 0777);
+  } else {
+    cause = replace_file(path, data, 0666);
   }
-  const auto now = std::chrono::steady_clock::now().time_since_epoch().count();
-  const auto draft = path.parent_path() / fmt::format(".brim-{}-{}", ::gettid(), now);
-  const Descriptor file{::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
-  if (!file || !write_all(file.get(), data) || ::fsync(file.get()) != 0 ||
-      ::rename(draft.c_str(), path.c_str()) != 0) {
-    const int cause = errno;
-    if (file) ::unlink(draft.c_str());
-    throw system_error("cannot write " + path.string(), cause);
-  }
+  if (cause != 0) throw system_error("cannot write " + path.string(), cause);
 }
 
 }  // namespace brim
