@@ -13,6 +13,8 @@
 namespace brim {
 namespace {
 
+constexpr const char* finds_none = "the NVIDIA driver finds no GPU";
+
 bool is_version(std::string_view word) {
   return contains(word, ".") && word.find_first_not_of("0123456789.") == word.npos;
 }
@@ -40,6 +42,7 @@ Driver open_nvidia() {
   unsigned count = 0;
   nvmlReturn_t code = nvml->init();
   if (code == NVML_SUCCESS) code = nvml->count(&count);
+  if (code == NVML_ERROR_GPU_NOT_FOUND) return {.error = finds_none};
   if (code != NVML_SUCCESS) {
     const std::string reason = code == NVML_ERROR_LIB_RM_VERSION_MISMATCH
                                    ? explain_mismatch("/", loaded.path)
@@ -52,7 +55,7 @@ Driver open_nvidia() {
   if (nvml->driver_version(version, sizeof version - 1) == NVML_SUCCESS) {
     driver.version = valid_utf8(version);
   }
-  if (count == 0) driver.error = "the NVIDIA driver finds no GPU";
+  if (count == 0) driver.error = finds_none;
   for (unsigned index = 0; index < count; ++index) {
     driver.cards.push_back(std::make_shared<NvidiaCard>(nvml, index));
   }

@@ -30,7 +30,8 @@ bool is_integrated(std::string_view name) {
 
 /// Whether a query's failure is the card's, and not that of one reading.
 bool is_fatal(nvmlReturn_t code) {
-  return code == NVML_ERROR_GPU_IS_LOST || code == NVML_ERROR_UNINITIALIZED;
+  return code == NVML_ERROR_GPU_IS_LOST || code == NVML_ERROR_RESET_REQUIRED ||
+         code == NVML_ERROR_UNINITIALIZED;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "devices/nvidia_readings.hpp"
 
 #include <algorithm>
+#include <map>
 
 namespace brim {
 namespace {
@@ -20,18 +21,11 @@ nvmlReturn_t store(const Reading& reading, Gpu& gpu) {
   return NVML_SUCCESS;
 }
 
-/// A process can be in several lists, each giving its whole figure.
-void merge(std::vector<Process>& processes, Process process) {
-  const auto known = std::ranges::find(processes, process.pid, &Process::pid);
-  if (known == processes.end()) {
-    processes.push_back(std::move(process));
-  } else {
-    known->memory_used = std::max(known->memory_used, process.memory_used);
-  }
-}
+/// By pid. A process can be in several lists, each giving its whole figure.
+using Holdings = std::map<int, std::optional<Bytes>>;
 
 template <typename Record>
-nvmlReturn_t read_list(NvmlQuery<unsigned*, Record*> query, nvmlDevice_t handle, Gpu& gpu) {
+nvmlReturn_t read_list(NvmlQuery<unsigned*, Record*> query, nvmlDevice_t handle, Holdings& held) {
   unsigned capacity = 64;
   for (int attempt = 0; attempt < 8; ++attempt) {  // The list can grow between calls.
     // Twice the room, since some drivers write longer records than they declare.
@@ -46,16 +40,25 @@ nvmlReturn_t read_list(NvmlQuery<unsigned*, Record*> query, nvmlDevice_t handle,
     records.resize(std::min(count, capacity));
     for (const Record& record : records) {
       const auto pid = static_cast<int>(record.pid);
-      if (pid > 0) merge(gpu.processes, {.pid = pid, .memory_used = size(record.usedGpuMemory)});
+      if (pid > 0) held[pid] = std::max(held[pid], size(record.usedGpuMemory));
     }
     return NVML_SUCCESS;
   }
   return NVML_ERROR_INSUFFICIENT_SIZE;
 }
 
-nvmlReturn_t read_list(const NvmlProcessList& list, nvmlDevice_t handle, Gpu& gpu) {
-  return list.current.function != nullptr ? read_list(list.current, handle, gpu)
-                                          : read_list(list.oldest, handle, gpu);
+nvmlReturn_t read_list(const NvmlProcessList& list, nvmlDevice_t handle, Holdings& held) {
+  return list.current.function != nullptr ? read_list(list.current, handle, held)
+                                          : read_list(list.oldest, handle, held);
+}
+
+nvmlReturn_t read_temperature(const Nvml& nvml, nvmlDevice_t handle, unsigned& degrees) {
+  nvmlTemperature_t current{.version = nvmlTemperature_v1, .sensorType = NVML_TEMPERATURE_GPU};
+  if (nvml.temperature(handle, &current) != NVML_SUCCESS) {
+    return nvml.old_temperature(handle, NVML_TEMPERATURE_GPU, &degrees);
+  }
+  degrees = static_cast<unsigned>(current.temperature);
+  return NVML_SUCCESS;
 }
 
 }  // namespace
@@ -83,7 +86,7 @@ nvmlReturn_t read_sensors(const Nvml& nvml, nvmlDevice_t handle, Gpu& gpu) {
   }
   constexpr unsigned not_available = ~0U;
   unsigned value = 0;
-  if (answered(nvml.temperature(handle, NVML_TEMPERATURE_GPU, &value)) && value != not_available) {
+  if (answered(read_temperature(nvml, handle, value)) && value != not_available) {
     gpu.temperature = static_cast<int>(value);
   }
   if (answered(nvml.power(handle, &value)) && value != not_available) gpu.power = value / 1000.0;
@@ -94,11 +97,14 @@ nvmlReturn_t read_sensors(const Nvml& nvml, nvmlDevice_t handle, Gpu& gpu) {
 }
 
 nvmlReturn_t read_processes(const Nvml& nvml, nvmlDevice_t handle, Gpu& gpu) {
-  const nvmlReturn_t code = read_list(nvml.compute, handle, gpu);
+  Holdings held;
+  const nvmlReturn_t code = read_list(nvml.compute, handle, held);
   if (code != NVML_SUCCESS) return code;
   FirstFault fault;
-  fault.note(read_list(nvml.graphics, handle, gpu));
-  fault.note(read_list(nvml.mps, handle, gpu));
+  fault.note(read_list(nvml.graphics, handle, held));
+  fault.note(read_list(nvml.mps, handle, held));
+  gpu.processes.clear();
+  for (const auto& [pid, used] : held) gpu.processes.push_back({.pid = pid, .memory_used = used});
   return fault.code;
 }
 

@@ -12,7 +12,8 @@ struct FirstFault {
   nvmlReturn_t code = NVML_SUCCESS;
 
   void note(nvmlReturn_t next) {
-    const bool withheld = next == NVML_ERROR_NOT_SUPPORTED || next == NVML_ERROR_FUNCTION_NOT_FOUND;
+    const bool withheld = next == NVML_ERROR_NOT_SUPPORTED ||
+                          next == NVML_ERROR_FUNCTION_NOT_FOUND || next == NVML_ERROR_DEPRECATED;
     if (code == NVML_SUCCESS && !withheld) code = next;
   }
 };

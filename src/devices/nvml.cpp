@@ -33,7 +33,8 @@ Nvml resolve(void* library) {
   find(nvml.memory_v2.function, "nvmlDeviceGetMemoryInfo_v2");
   find(nvml.memory_v1.function, "nvmlDeviceGetMemoryInfo");
   find(nvml.utilization.function, "nvmlDeviceGetUtilizationRates");
-  find(nvml.temperature.function, "nvmlDeviceGetTemperature");
+  find(nvml.temperature.function, "nvmlDeviceGetTemperatureV");
+  find(nvml.old_temperature.function, "nvmlDeviceGetTemperature");
   find(nvml.power.function, "nvmlDeviceGetPowerUsage");
   find(nvml.power_limit.function, "nvmlDeviceGetEnforcedPowerLimit");
   find(nvml.mig_mode.function, "nvmlDeviceGetMigMode");
@@ -53,6 +54,13 @@ std::string path_of(void* library) {
   std::error_code unresolved;
   const auto path = std::filesystem::canonical(map->l_name, unresolved);
   return unresolved ? map->l_name : path.string();
+}
+
+/// The loader's reason is in the program's language, but starts with the path of a file that was
+/// found, or with the name of a library that this one needs.
+bool is_installed(const char* name, std::string_view reason) {
+  std::error_code unreadable;
+  return *name == '/' ? std::filesystem::exists(name, unreadable) : !reason.starts_with(name);
 }
 
 }  // namespace
@@ -82,8 +90,7 @@ LoadedNvml load_nvml() {
     void* library = ::dlopen(name, RTLD_LAZY | RTLD_LOCAL);
     if (library == nullptr) {
       const std::string_view reason = ::dlerror();
-      const bool absent = reason.starts_with(name) && contains(reason, "cannot open shared object");
-      if (!absent) failure = reason;
+      if (is_installed(name, reason)) failure = reason;
       continue;
     }
     std::string path = path_of(library);

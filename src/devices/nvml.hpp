@@ -39,7 +39,8 @@ struct Nvml {
   NvmlQuery<nvmlMemory_v2_t*> memory_v2;
   NvmlQuery<nvmlMemory_t*> memory_v1;
   NvmlQuery<nvmlUtilization_t*> utilization;
-  NvmlQuery<nvmlTemperatureSensors_t, unsigned*> temperature;
+  NvmlQuery<nvmlTemperature_t*> temperature;
+  NvmlQuery<nvmlTemperatureSensors_t, unsigned*> old_temperature;
   NvmlQuery<unsigned*> power, power_limit;
   NvmlProcessList compute, graphics, mps;
   NvmlQuery<unsigned*, unsigned*> mig_mode;

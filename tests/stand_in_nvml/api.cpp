@@ -210,7 +210,8 @@ nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t handle, nvmlUtilization_
 
 nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t handle, nvmlTemperatureSensors_t /*sensor*/,
                                       unsigned* degrees) {
-  return sensor(handle, "temperature", degrees, temperature_of);
+  const auto code = static_cast<nvmlReturn_t>(fault_of(handle, "old_temperature").code);
+  return code != NVML_SUCCESS ? code : sensor(handle, "temperature", degrees, temperature_of);
 }
 
 nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t handle, unsigned* milliwatts) {
@@ -254,6 +255,7 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t handle, nvmlMemory_v2_t* me
 }
 
 nvmlReturn_t nvmlDeviceGetTemperatureV(nvmlDevice_t handle, nvmlTemperature_t* reading) {
+  if (reading->version != nvmlTemperature_v1) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
   return sensor(handle, "temperature", &reading->temperature,
                 [](const Card& card) { return static_cast<int>(temperature_of(card)); });
 }

@@ -21,8 +21,8 @@ LIBRARIES = ROOT / "build" / "tests" / "stand_in_nvml"
 MiB = 2**20
 GiB = 2**30
 
-NOT_SUPPORTED, NO_PERMISSION, NOT_LOADED, LOST, BLOCKED, MISMATCH = 3, 4, 9, 15, 17, 18
-UNKNOWN = 999
+NOT_SUPPORTED, NO_PERMISSION, NOT_LOADED, LOST, NEEDS_RESET, BLOCKED = 3, 4, 9, 15, 16, 17
+MISMATCH, DEPRECATED, NO_GPU, UNKNOWN = 18, 26, 28, 999
 NOT_AVAILABLE = 2**64 - 1
 FOR_EVER = 1e6
 
@@ -32,7 +32,7 @@ class Card:
     """A card, or in `slices` a MIG slice, where None is an empty slot.
 
     `errors` and `delays` (seconds) are keyed by the kind of call: attach, name, memory, memory_v2,
-    utilization, temperature, power, processes, mig, or queries for all but attach.
+    utilization, temperature, old_temperature, power, processes, mig, or queries for all but attach.
     """
 
     name: str | bytes = "NVIDIA H100 80GB HBM3"
