@@ -44,7 +44,8 @@ std::vector<AmdClients::Client> AmdClients::find_clients() const {
 
 std::optional<std::vector<AmdClients::Client>> AmdClients::recent_clients() {
   using namespace std::chrono_literals;
-  const std::unique_lock lock{mutex_, 1s};
+  // The thread sanitizer does not see a lock that waits on the steady clock.
+  const std::unique_lock lock{mutex_, std::chrono::system_clock::now() + 1s};
   if (!lock) return std::nullopt;
   if (std::chrono::steady_clock::now() >= stale_at_) {
     clients_ = find_clients();

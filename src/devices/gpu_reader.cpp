@@ -9,6 +9,7 @@
 #include "brim/error.hpp"
 #include "devices/machine.hpp"
 #include "devices/visibility.hpp"
+#include "text/printable.hpp"
 #include "text/strings.hpp"
 
 namespace brim {
@@ -16,12 +17,12 @@ namespace {
 
 /// "cuda:N", or a UUID.
 std::string canonical_name(const std::string& name) {
-  if (is_uuid(name)) return name;
+  if (is_uuid(name)) return printable(name);
   auto ordinal = name == "cuda" ? 0U : cuda_ordinal(name);
   if (!ordinal) ordinal = parse_number<unsigned>(name);
   if (ordinal) return cuda_id(*ordinal);
   throw std::invalid_argument{
-      fmt::format("\"{}\" is not a device. Write cpu, cuda:0 or a GPU's UUID.", name)};
+      fmt::format("\"{}\" is not a device. Write cpu, cuda:0 or a GPU's UUID.", printable(name))};
 }
 
 std::string why_absent(const std::vector<Identity>& cards, std::string_view name) {
@@ -47,8 +48,8 @@ const Identity& usable_part(const std::vector<Identity>& cards, const Identity& 
 
 GpuReader GpuReader::all() {
   Inventory inventory = Machine::current().inventory();
-  GpuReader reader;
-  reader.cards_ = std::move(inventory.cards);
+  GpuReader reader{std::move(inventory.cards)};
+  reader.driver_broken_ = inventory.broken;
   reader.driver_ = std::move(inventory.driver);
   reader.error_ = std::move(inventory.error);
   return reader;
@@ -66,7 +67,7 @@ GpuReader GpuReader::visible() {
 GpuReader GpuReader::only(const std::vector<std::string>& names) {
   std::vector<std::string> wanted(names.size());
   std::ranges::transform(names, wanted.begin(), canonical_name);
-  if (wanted.empty()) return {};
+  if (wanted.empty()) return GpuReader{};
 
   GpuReader reader = all();
   const std::vector<Identity> cards = std::exchange(reader.cards_, {});
@@ -106,6 +107,11 @@ GpuReader GpuReader::some(const std::vector<std::size_t>& positions) const {
 std::vector<Gpu> GpuReader::read(Detail detail) const {
   if (cards_.empty()) return {};
   return Machine::current().read(cards_, detail);
+}
+
+bool is_partitioned(const Gpu& card, const std::vector<Gpu>& gpus) {
+  const auto is_its_slice = [&](const Gpu& gpu) { return gpu.slice && gpu.index == card.index; };
+  return !card.slice && std::ranges::any_of(gpus, is_its_slice);
 }
 
 }  // namespace brim

@@ -13,6 +13,8 @@ namespace brim {
 /// reader belongs to the process that made it: a forked child makes its own.
 class GpuReader {
  public:
+  explicit GpuReader(std::vector<Identity> cards = {}) : cards_{std::move(cards)} {}
+
   /// Every card, hidden or not, each followed by its MIG slices.
   [[nodiscard]] static GpuReader all();
 
@@ -29,6 +31,9 @@ class GpuReader {
   [[nodiscard]] const std::optional<std::string>& driver() const { return driver_; }
   [[nodiscard]] const std::optional<std::string>& error() const { return error_; }
 
+  /// Whether `error` is of a driver that is installed but fails.
+  [[nodiscard]] bool driver_broken() const { return driver_broken_; }
+
   /// A card that fails has `error` set. One that hangs delays a single call, by under 3 seconds,
   /// and is then skipped until it answers. Processes have a pid and memory only: see ProcessTable.
   [[nodiscard]] std::vector<Gpu> read(Detail detail) const;
@@ -37,11 +42,13 @@ class GpuReader {
   [[nodiscard]] GpuReader some(const std::vector<std::size_t>& positions) const;
 
  private:
-  GpuReader() = default;
-
   std::vector<Identity> cards_;
   std::optional<std::string> driver_;
   std::optional<std::string> error_;
+  bool driver_broken_ = false;
 };
+
+/// Whether `card` has MIG slices among `gpus`. Then its memory and processes are theirs.
+[[nodiscard]] bool is_partitioned(const Gpu& card, const std::vector<Gpu>& gpus);
 
 }  // namespace brim

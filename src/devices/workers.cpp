@@ -1,12 +1,11 @@
 #include "devices/workers.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
-#include <csignal>
 #include <exception>
+#include <set>
 #include <system_error>
-#include <thread>
+
+#include "system/thread.hpp"
 
 namespace brim {
 namespace {
@@ -14,39 +13,23 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
-/// How long jobs queue behind a slow one before they get threads of their own.
+/// While jobs are left waiting, so many more threads join after each such stall. A thread for each
+/// would be thousands, where the jobs are merely many.
 constexpr auto stall = 50ms;
+constexpr std::size_t reinforcements = 16;
 /// Outlasts the gaps between samples.
 constexpr auto idle_life = 2500ms;
-
-/// The new thread takes no signals but its own faults: the rest are for the program's threads.
-bool start_thread(const std::function<void()>& body) {
-  sigset_t all;
-  sigset_t before;
-  ::sigfillset(&all);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) ::sigdelset(&all, fault);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  bool started = true;
-  try {
-    std::thread{body}.detach();
-  } catch (const std::system_error&) {
-    started = false;
-  }
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return started;
-}
 
 }  // namespace
 
 struct Workers::Batch {
   std::vector<DriverJob> jobs;
   std::vector<bool> finished;
-  std::vector<std::size_t> pending;
+  std::set<std::size_t> pending;
   Clock::time_point progress;  ///< Patience counts from here.
-  bool stalled = false;        ///< Until then, the caller is woken only by the last job.
   bool abandoned = false;
   std::exception_ptr failure;
-  std::condition_variable changed;
+  std::condition_variable all_finished;
 };
 
 std::vector<bool> Workers::run(std::vector<DriverJob> jobs, Seconds patience, Seconds grace,
@@ -59,17 +42,17 @@ std::vector<bool> Workers::run(std::vector<DriverJob> jobs, Seconds patience, Se
   Lock lock{mutex_};
   for (std::size_t job = 0; job < batch->jobs.size(); ++job) {
     if (*batch->jobs[job].overdue > 0) continue;
-    batch->pending.push_back(job);
+    batch->pending.insert(job);
     queue_.push_back({batch, job});
   }
   const auto done = [&] { return batch->pending.empty(); };
   if (!done()) summon(lock, 1);
-  batch->stalled = !batch->changed.wait_for(lock, stall, done);
-  if (batch->stalled) summon(lock, queue_.size());
   const auto deadline = [&] {
     return batch->progress + patience + (ready != nullptr && !*ready ? grace : Seconds{});
   };
-  while (!done() && Clock::now() < deadline()) batch->changed.wait_until(lock, deadline());
+  while (!batch->all_finished.wait_for(lock, stall, done) && Clock::now() < deadline()) {
+    summon(lock, std::min(queue_.size(), reinforcements));
+  }
   batch->abandoned = true;
   for (const std::size_t job : batch->pending) ++*batch->jobs[job].overdue;
   if (batch->failure) std::rethrow_exception(batch->failure);
@@ -81,8 +64,12 @@ void Workers::summon(Lock& lock, std::size_t wanted) {
   lock.unlock();  // or each thread would wake only to wait for the lock
   for (std::size_t i = 0; i < woken; ++i) work_arrived_.notify_one();
   bool started = true;
-  for (std::size_t i = woken; i < wanted && started; ++i) {
-    started = start_thread([this] { serve(); });
+  try {
+    for (std::size_t i = woken; i < wanted; ++i) {
+      start_thread("brim-driver", [this] { serve(); }).detach();
+    }
+  } catch (const std::system_error&) {
+    started = false;
   }
   lock.lock();
   // Out of memory or of threads. A reading with no deadline is better than none.
@@ -90,7 +77,6 @@ void Workers::summon(Lock& lock, std::size_t wanted) {
 }
 
 void Workers::serve() {
-  ::pthread_setname_np(::pthread_self(), "brim-driver");
   Lock lock{mutex_};
   while (true) {
     ++idle_;
@@ -116,8 +102,8 @@ void Workers::run_next(Lock& lock) {
   if (batch->abandoned) --*batch->jobs[job].overdue;
   batch->finished[job] = true;
   batch->progress = Clock::now();
-  std::erase(batch->pending, job);
-  if (batch->pending.empty() || batch->stalled) batch->changed.notify_one();
+  batch->pending.erase(job);
+  if (batch->pending.empty()) batch->all_finished.notify_one();
 }
 
 }  // namespace brim
