@@ -9,7 +9,7 @@
 
 #include "bindings.hpp"
 #include "devices/machine.hpp"
-#include "devices/views/status.hpp"
+#include "monitor/status.hpp"
 
 namespace brim::bindings {
 

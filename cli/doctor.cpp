@@ -6,7 +6,7 @@
 #include <chrono>
 
 #include "commands.hpp"
-#include "devices/diagnosis.hpp"
+#include "monitor/diagnosis.hpp"
 #include "process/launch.hpp"
 #include "process/pipe.hpp"
 #include "support/installation.hpp"
@@ -78,7 +78,11 @@ int examine() {
 Command add_doctor(CLI::App& app) {
   CLI::App* parser =
       app.add_subcommand("doctor", "Explain what brim can and cannot see here, and what to do");
-  parser->footer("Exits with 1 if it finds a problem. Having no GPU is not one.");
+  parser->footer(
+      "Exits with 1 if it finds a problem. Having no GPU is not one.\n\n"
+      "Examples:\n"
+      "  brim doctor\n"
+      "  srun --gpus 1 brim doctor");
   return {parser, examine};
 }
 

@@ -1,4 +1,4 @@
-#include "devices/views/status.hpp"
+#include "monitor/status.hpp"
 
 #include <fmt/format.h>
 
@@ -27,6 +27,11 @@ Command add_status(CLI::App& app) {
   const auto json = std::make_shared<bool>(false);
   parser->add_flag("--json", *json,
                    "Print JSON: bytes, percent, °C and watts, and null if unknown");
+  parser->footer(
+      "Exits with 1 if a driver is installed but broken. Having no GPU is no failure.\n\n"
+      "Examples:\n"
+      "  brim\n"
+      "  brim --json | jq '.devices[] | {id, memory_free}'");
   return {parser, [json] { return show_status(*json); }};
 }
 

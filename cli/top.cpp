@@ -1,4 +1,4 @@
-#include "devices/views/top.hpp"
+#include "monitor/top.hpp"
 
 #include <unistd.h>
 
@@ -7,7 +7,7 @@
 #include <stdexcept>
 
 #include "commands.hpp"
-#include "monitor/screen.hpp"
+#include "support/screen.hpp"
 #include "support/terminal.hpp"
 
 namespace brim::cli {
@@ -52,10 +52,13 @@ int watch(Seconds interval) {
 Command add_top(CLI::App& app) {
   CLI::App* parser = app.add_subcommand("top", "Watch the GPUs and their processes, live");
   const auto interval = std::make_shared<std::string>("1s");
-  parser->add_option("--interval", *interval, "Time between readings (default 1s)")->type_name("T");
+  parser->add_option("--interval", *interval, "The time between readings (default: 1s)")
+      ->type_name("T");
   parser->footer(
-      "Keys: q quits. Left and right choose a GPU, and up and down scroll. m, g, p, u and c sort "
-      "by memory, GPU, pid, user and command, and reverse when pressed again.");
+      "q quits. Left and right choose a GPU, and up and down scroll. m, g, p, u and c\n"
+      "sort by memory, GPU, pid, user and command, and reverse when pressed again.\n\n"
+      "Example:\n"
+      "  brim top --interval 5s");
   return {parser, [interval] { return watch(parse_duration(*interval)); }};
 }
 

@@ -3,8 +3,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <cstdint>
 #include <cstdlib>
 #include <string_view>
+
+#include "text/strings.hpp"
 
 namespace brim::cli {
 
@@ -20,8 +23,10 @@ bool wants_color(std::FILE* stream) {
 
 std::size_t terminal_width(std::FILE* stream) {
   winsize size{};
-  const bool known = ::ioctl(::fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
-  return known ? size.ws_col : 100;
+  if (::ioctl(::fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0) return size.ws_col;
+  const char* columns = std::getenv("COLUMNS");
+  const auto width = parse_number<std::uint16_t>(columns != nullptr ? columns : "").value_or(0);
+  return width > 0 ? width : 100;
 }
 
 }  // namespace brim::cli

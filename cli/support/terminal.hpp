@@ -12,7 +12,7 @@ namespace brim::cli {
 /// True on a terminal, unless NO_COLOR is set.
 [[nodiscard]] bool wants_color(std::FILE* stream);
 
-/// The terminal's columns, or 100 where the stream is not one.
+/// The terminal's columns, or else COLUMNS, which `watch` sets, or else 100.
 [[nodiscard]] std::size_t terminal_width(std::FILE* stream);
 
 }  // namespace brim::cli

@@ -60,11 +60,13 @@ class Snapshot:
     Attributes:
         driver: The NVIDIA driver's version.
         error: Why there are no GPUs, or why some may be missing.
+        driver_broken: Whether `error` is of a driver that is installed but fails.
         ids_guessed: Whether the cards' ids may be wrong, as they may be when the cards differ.
     """
 
     driver: str | None
     error: str | None
+    driver_broken: bool
     ids_guessed: bool
     host: Host
     devices: list[Gpu]

@@ -1,5 +1,6 @@
 #include "devices/host.hpp"
 
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -28,9 +29,15 @@ Limit machine_limit(const fs::path& root) {
 }
 
 /// Reading a data set fills a cgroup with page cache, so the inactive part of that counts as free.
+/// Past memory.high a job is not killed, but with no swap it all but stops.
 std::optional<Limit> cgroup_limit(const fs::path& level, bool version_1, bool topmost) {
   fs::path source = level / (version_1 ? "memory.limit_in_bytes" : "memory.max");
   auto size = size_in(source);
+  const auto high = version_1 ? std::nullopt : size_in(level / "memory.high");
+  if (high && (!size || high < size)) {
+    size = high;
+    source = level / "memory.high";
+  }
   if (!size && !(version_1 && topmost)) return std::nullopt;
 
   const std::string stat = try_read_file(level / "memory.stat").value_or("");
@@ -63,14 +70,29 @@ std::optional<Bytes> slurm_limit() {
   if (mebibytes == 0) {
     mebibytes = slurm_number("SLURM_MEM_PER_CPU") * slurm_number("SLURM_CPUS_ON_NODE");
   }
+  if (mebibytes == 0) {
+    mebibytes = slurm_number("SLURM_MEM_PER_GPU") * slurm_number("SLURM_GPUS_ON_NODE");
+  }
   if (mebibytes == 0) return std::nullopt;
   return 1_MiB * mebibytes;
 }
 
 }  // namespace
 
+std::string to_string(const Limit& limit) {
+  static constexpr const char* setters[] = {"the machine", "a cgroup", "ulimit -d", "ulimit -v",
+                                            "Slurm"};
+  return fmt::format("to {} by {}", to_string(limit.size), setters[static_cast<int>(limit.kind)]);
+}
+
 HostReader::HostReader(fs::path root)
     : root_{std::move(root)}, cgroup_{find_memory_cgroup(root_)} {}
+
+std::vector<Limit> HostReader::limits() const {
+  std::vector<Limit> all = shared_limits();
+  for (Limit& own : own_limits()) all.push_back(std::move(own));
+  return all;
+}
 
 std::vector<Limit> HostReader::shared_limits() const {
   std::vector<Limit> limits{machine_limit(root_)};

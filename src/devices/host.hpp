@@ -16,14 +16,20 @@ struct Limit {
 
   Kind kind;
   Bytes size;
-  Bytes left;
+  Bytes left{};
   std::string source{};  ///< A cgroup's file.
 };
+
+/// Its size and who sets it, to follow "limited": "to 8.0 GiB by Slurm".
+[[nodiscard]] std::string to_string(const Limit& limit);
 
 class HostReader {
  public:
   /// Finds this process's memory cgroup, once. /proc and /sys are looked for below `root`.
   explicit HostReader(std::filesystem::path root = "/");
+
+  /// The shared limits, then this process's own.
+  [[nodiscard]] std::vector<Limit> limits() const;
 
   /// The machine's memory, then each cgroup that is tighter. Throws Error without /proc/meminfo.
   [[nodiscard]] std::vector<Limit> shared_limits() const;

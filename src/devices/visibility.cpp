@@ -76,10 +76,9 @@ Cards visible_nvidia(const Cards& cards, const std::optional<std::string>& mask,
     });
     if (!card->gpu.slice && first != cards.end()) card = *first;
   }
-  // Before driver 570, a process that may use a slice gets the first one, and nothing else.
   const auto slice =
       std::ranges::find_if(chosen, [](auto* card) { return card->gpu.slice.has_value(); });
-  return driver < 570 && slice != chosen.end() ? Cards{*slice} : chosen;
+  return driver < first_with_many_slices && slice != chosen.end() ? Cards{*slice} : chosen;
 }
 
 Cards visible_amd(const Cards& cards, const Masks& masks) {

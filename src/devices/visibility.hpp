@@ -11,6 +11,9 @@
 
 namespace brim {
 
+/// Before this driver, a process that may use a MIG slice gets the first one, and nothing else.
+inline constexpr int first_with_many_slices = 570;
+
 /// The variables that hide and reorder cards. Empty where one is unset.
 struct Masks {
   std::optional<std::string> cuda, rocr, hip, order;

@@ -1,38 +1,22 @@
 #include "text/table.hpp"
 
-#include <algorithm>
-#include <utility>
-
-#include "text/printable.hpp"
-
 namespace brim {
 
-Table::Table(std::vector<Align> columns) : columns_{std::move(columns)} {}
+Table::Table(const std::vector<Align>& columns) {
+  for (const Align align : columns) columns_.push_back({.align = align});
+}
 
-void Table::add_row(std::vector<std::string> cells) {
-  for (std::string& cell : cells) cell = printable(cell);
-  rows_.push_back(std::move(cells));
+void Table::add_row(const std::vector<std::string>& cells) {
+  if (cells.size() > columns_.size()) {
+    columns_.resize(cells.size(), {Lines(columns_[0].cells.size()), columns_.back().align});
+  }
+  for (std::size_t i = 0; i < columns_.size(); ++i) {
+    columns_[i].cells.push_back(i < cells.size() ? Line{cells[i]} : Line{});
+  }
 }
 
 std::string Table::to_string() const {
-  std::vector<std::size_t> widths;
-  for (const auto& row : rows_) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      widths[i] = std::max(widths[i], display_width(row[i]));
-    }
-  }
-  std::string text;
-  for (const auto& row : rows_) {
-    std::string line;
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      const std::string padding(widths[i] - display_width(row[i]), ' ');
-      const bool left = columns_[std::min(i, columns_.size() - 1)] == Align::left;
-      line += (left ? row[i] + padding : padding + row[i]) + "  ";
-    }
-    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
-  }
-  return text;
+  return columns_[0].cells.empty() ? "" : brim::to_string(join_columns(columns_), false);
 }
 
 }  // namespace brim

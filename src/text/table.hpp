@@ -4,24 +4,23 @@
 #include <string>
 #include <vector>
 
-namespace brim {
+#include "text/lines.hpp"
 
-enum class Align { left, right };
+namespace brim {
 
 /// Rows of cells, laid out in columns two spaces apart. Every cell is made printable.
 class Table {
  public:
   /// Columns past those listed are aligned as the last one is.
-  explicit Table(std::vector<Align> columns = {Align::left, Align::right});
+  explicit Table(const std::vector<Align>& columns = {Align::left, Align::right});
 
-  void add_row(std::vector<std::string> cells);
+  void add_row(const std::vector<std::string>& cells);
 
   /// A line per row, each ending in a line break.
   [[nodiscard]] std::string to_string() const;
 
  private:
-  std::vector<Align> columns_;
-  std::vector<std::vector<std::string>> rows_;
+  std::vector<Column> columns_;
 };
 
 }  // namespace brim

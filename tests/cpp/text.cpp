@@ -32,6 +32,16 @@ TEST_CASE("a table lines up wide characters") {
   CHECK(table.to_string() == "phase  peak\n訓練      1\n");
 }
 
+TEST_CASE("a table's rows may differ in length, and there may be none") {
+  Table table;
+  CHECK(table.to_string().empty());
+  table.add_row({"a"});
+  table.add_row({});
+  table.add_row({"bb", "1", "22"});
+  table.add_row({"c", "33", "4"});
+  CHECK(table.to_string() == "a\n\nbb   1  22\nc   33   4\n");
+}
+
 TEST_CASE("deeply nested JSON is refused") {
   CHECK_THROWS_AS((void)parse_json(std::string(100'000, '[')), Error);
 }

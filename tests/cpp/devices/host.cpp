@@ -46,6 +46,18 @@ TEST_CASE("the tightest cgroup on the way up decides, and inactive cache counts 
   root.expect(8_GiB, Bytes{});
 }
 
+TEST_CASE("the point at which a cgroup throttles is a limit too") {
+  const Root root{"0::/job\n", v2};
+  root.limit_v2("sys/fs/cgroup/job", 8_GiB, 1_GiB);
+  root.write("sys/fs/cgroup/job/memory.high", "max\n");
+  root.expect(8_GiB, 7_GiB);
+  root.write("sys/fs/cgroup/job/memory.high", bytes(6_GiB));
+  root.expect(6_GiB, 5_GiB);
+  root.write("sys/fs/cgroup/job/memory.max", "max\n");
+  root.expect(6_GiB, 5_GiB);
+  CHECK(to_string(HostReader{root.path()}.shared_limits().back()) == "to 6.0 GiB by a cgroup");
+}
+
 TEST_CASE("a hybrid system is limited by version 1, hidden ancestors included") {
   const Root root{"0::/\n4:cpu,memory:/docker/abc\n",
                   std::string{v2} + "31 1 0:27 /docker/abc /my\\040groups rw - cgroup x rw,memory"};

@@ -48,5 +48,5 @@ def test_memory_limits_are_named(tmp_path):
         resource.setrlimit(resource.RLIMIT_DATA, (GiB, GiB))
 
     text = doctor(Driver(tmp_path).env | {"SLURM_MEM_PER_NODE": "4096"}, 0, preexec_fn=limit)
-    assert "`ulimit -d` allows each process 1.0 GiB" in text
-    assert "Slurm gave this job 4.0 GiB" in text
+    assert "limited to 1.0 GiB by ulimit -d" in text
+    assert "limited to 4.0 GiB by Slurm" in text

@@ -2,14 +2,19 @@
 
 import json
 import shutil
+import struct
 
 import pytest
 
 from support.running import BRIM, brim, python, run
 from support.stand_in import (
+    BLOCKED,
+    DEPRECATED,
     FOR_EVER,
     LOST,
     MISMATCH,
+    NEEDS_RESET,
+    NO_GPU,
     NO_PERMISSION,
     NOT_LOADED,
     NOT_SUPPORTED,
@@ -46,6 +51,7 @@ def saved(driver, name):
         ({"errors": {"queries": LOST}}, "fallen off the bus"),
         ({"errors": {"attach": LOST}}, "fallen off the bus"),
         ({"errors": {"attach": NO_PERMISSION}}, "no permission"),
+        ({"errors": {"attach": BLOCKED}}, "device rules"),
         ({"errors": {"queries": UNKNOWN}}, "NVML error 999"),
         ({"delays": {"attach": FOR_EVER}}, "has not answered"),
         ({"delays": {"power": FOR_EVER}}, "has not answered"),
@@ -68,6 +74,17 @@ def test_one_bad_reading_does_not_hide_the_others(tmp_path):
     assert (lacking["power"], lacking["temperature"], lacking["error"]) == (None, 35, None)
     assert (failing["power"], failing["temperature"], failing["error"]) == (None, 35, None)
     assert (lacking["warning"], "999" in failing["warning"]) == (None, True)
+
+
+def test_a_call_that_the_driver_has_retired_is_no_fault(tmp_path):
+    card = Card(errors={"old_temperature": DEPRECATED, "utilization": DEPRECATED})
+    [gpu] = Driver(tmp_path, [card]).status()["devices"]
+    assert (gpu["temperature"], gpu["utilization"], gpu["warning"]) == (35, None, None)
+
+
+def test_a_card_that_needs_a_reset_has_failed_whichever_call_says_so(tmp_path):
+    [gpu] = Driver(tmp_path, [Card(errors={"power": NEEDS_RESET})]).status()["devices"]
+    assert "--gpu-reset" in gpu["error"]
 
 
 @pytest.mark.parametrize("call", ["attach", "queries"])
@@ -106,7 +123,7 @@ def test_a_slow_start_is_waited_for_and_explained(tmp_path, start, attach):
 
 
 def test_a_hung_card_is_asked_once_keeps_its_name_and_comes_back(tmp_path):
-    driver = Driver(tmp_path, 2, live=True, logged=True)
+    driver = Driver(tmp_path, 2, live=True)
     healed = saved(driver, "healed")
     driver.cards[0].delays["queries"] = FOR_EVER
     hung = saved(driver, "hung")
@@ -168,7 +185,7 @@ def test_a_broken_driver_is_a_failure_that_names_the_cause(tmp_path):
     (tmp_path / "libnvidia-ml.so.1").symlink_to("libnvidia-ml.so.580.65.06")
     env = driver.env | {"LD_LIBRARY_PATH": str(tmp_path)}
     status = json.loads(brim("--json", env=env, status=1).stdout)
-    assert (status["driver"], status["devices"]) == (None, [])
+    assert (status["driver"], status["devices"], status["driver_broken"]) == (None, [], True)
     assert "library (580.65.06) does not match" in status["error"]
     assert "Reboot" in brim(env=env, status=1).stdout
 
@@ -206,6 +223,28 @@ def test_having_no_driver_is_no_failure_until_a_gpu_is_asked_for(tmp_path):
     assert "nvidia" not in run("ldd", BRIM).stdout
 
 
+@pytest.mark.parametrize("machine", [{"cards": []}, {"errors": {"init": NO_GPU}}])
+def test_a_driver_that_finds_no_gpu_is_not_broken(tmp_path, machine):
+    status = Driver(tmp_path, **machine).status()
+    assert (status["error"], status["driver_broken"]) == ("the NVIDIA driver finds no GPU", False)
+
+
+def test_the_loaders_language_does_not_make_a_missing_driver_a_broken_one(tmp_path):
+    english, german = b"cannot open shared object file", b"Datei fehlt"
+    table = [len(english), 44, len(german), 45 + len(english)]
+    catalogue = tmp_path / "de" / "LC_MESSAGES" / "libc.mo"
+    catalogue.parent.mkdir(parents=True)
+    header = struct.pack("=11I", 0x950412DE, 0, 1, 28, 36, 0, 0, *table)
+    catalogue.write_bytes(header + english + b"\0" + german + b"\0")
+    code = """
+    import locale
+    locale.setlocale(locale.LC_ALL, "C.UTF-8")
+    locale.bindtextdomain("libc", sys.argv[1])
+    assert not brim.snapshot().driver_broken
+    """
+    run_program(code, tmp_path, env={"LANGUAGE": "de"})
+
+
 def test_asking_for_a_hidden_card_names_the_mask(tmp_path):
     env = Driver(tmp_path, 4).env | {"CUDA_VISIBLE_DEVICES": "2"}
     message = run_program('\n    print(failure("cuda:1"))', env=env).stdout
@@ -226,5 +265,7 @@ def test_resource_limits_and_slurm_bound_what_is_available_on_the_host():
         resource.setrlimit(limit, before)
     os.environ.update(SLURM_MEM_PER_NODE="0", SLURM_MEM_PER_CPU="100", SLURM_CPUS_ON_NODE="3")
     assert 200 * MiB < brim.memory("cpu").available < 300 * MiB
+    os.environ.update(SLURM_MEM_PER_CPU="", SLURM_MEM_PER_GPU="200", SLURM_GPUS_ON_NODE="2")
+    assert 300 * MiB < brim.memory("cpu").available < 400 * MiB
     """
     run_program(code, env={})

@@ -106,6 +106,12 @@ def test_a_snapshot_in_python_is_the_same_as_the_command(tmp_path):
     assert pid == NO_SUCH_PID
 
 
+@pytest.mark.parametrize(("columns", "width"), [("72", 72), ("0", 100), ("wide", 100)])
+def test_under_watch_the_table_is_as_wide_as_the_screen(tmp_path, columns, width):
+    text = brim(env=Driver(tmp_path).env | {"COLUMNS": columns}).stdout
+    assert max(map(len, text.splitlines())) == width
+
+
 def test_ids_follow_the_mask_and_hidden_cards_are_still_shown(tmp_path):
     driver = Driver(tmp_path, 4)
     expected = [None, "cuda:1", None, "cuda:0"]
@@ -189,7 +195,7 @@ def test_long_and_growing_process_lists_are_whole_on_every_driver(tmp_path, vers
     [gpu] = Driver(tmp_path, [card], version=version).status()["devices"]
     assert dict(held(gpu)) == card.processes
     reserved = None if version.startswith("440") else card.reserved
-    assert gpu["memory_reserved"] == reserved
+    assert (gpu["memory_reserved"], gpu["temperature"]) == (reserved, card.temperature)
     assert gpu["memory_free"] == card.total - card.reserved - card.used
 
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "brim/devices.hpp"
-#include "devices/views/lines.hpp"
+#include "text/lines.hpp"
 
 namespace brim {
 

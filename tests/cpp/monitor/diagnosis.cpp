@@ -1,7 +1,7 @@
-#include "devices/diagnosis.hpp"
+#include "monitor/diagnosis.hpp"
 
 #include "devices/nvidia.hpp"
-#include "proc_tree.hpp"
+#include "devices/proc_tree.hpp"
 #include "text/strings.hpp"
 
 namespace brim {
@@ -42,6 +42,26 @@ TEST_CASE("PyTorch is judged against the cards and the driver") {
   CHECK(verdict_on("Install a CUDA build", one_gpu(), with("", "6.4")) == problem);
   CHECK(verdict_on("needs driver 580", one_gpu(), with("13.0")) == problem);
   CHECK(verdict_on("CUDA 12.8", one_gpu(), with("12.8")) == ok);
+}
+
+TEST_CASE("a mask that gives fewer GPUs than it lists is a problem, for the right reason") {
+  CHECK(verdict_on("names no GPU", one_gpu(), {.masks = {.cuda = "0,5,"}}) == problem);
+  CHECK_FALSE(verdict_on("gives only", one_gpu(), {.masks = {.cuda = "0,"}}));
+  Snapshot sliced = one_gpu();
+  sliced.devices[0].slice = 0;
+  CHECK(verdict_on("one MIG slice", sliced, {.masks = {.cuda = "MIG-a,MIG-b"}}) == problem);
+  const Snapshot amd{.devices = {{.id = "cuda:0", .vendor = "amd"}}};
+  CHECK_FALSE(verdict_on("gives only", amd, {.masks = {.cuda = "0,1", .hip = "0"}}));
+}
+
+TEST_CASE("each limit comes with what passing it does") {
+  const auto under = [](Limit::Kind kind, const char* source = "") {
+    return Surroundings{.limits = {{kind, 8_GiB, 1_GiB, source}}};
+  };
+  CHECK(verdict_on("kills", no_gpu(), under(Limit::Kind::cgroup, "/a/memory.max")) == note);
+  CHECK(verdict_on("stalls", no_gpu(), under(Limit::Kind::cgroup, "/a/memory.high")) == note);
+  CHECK(verdict_on("by ulimit -v", no_gpu(), under(Limit::Kind::address_space)) == note);
+  CHECK(verdict_on("by ulimit -v", one_gpu(), under(Limit::Kind::address_space)) == problem);
 }
 
 TEST_CASE("the surroundings are read from the kernel's files") {

@@ -1,4 +1,4 @@
-#include "devices/diagnosis.hpp"
+#include "monitor/diagnosis.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <map>
 
-#include "devices/views/card_table.hpp"
-#include "devices/views/status.hpp"
+#include "monitor/card_table.hpp"
+#include "monitor/status.hpp"
 #include "text/printable.hpp"
 #include "text/strings.hpp"
 
@@ -18,6 +18,24 @@ using enum Severity;
 
 /// Below this, memory with no owner is the ordinary cost of contexts and displays.
 constexpr Bytes suspicious_unowned = 1_GiB;
+
+std::string advice_on(const Limit& limit) {
+  switch (limit.kind) {
+    case Limit::Kind::cgroup:
+      return fmt::format(
+          "{} is left, and past that the kernel {}. Ask the container or the job for more. The "
+          "limit is in {}",
+          to_string(limit.left), limit.source.ends_with(".high") ? "stalls the job" : "kills",
+          limit.source);
+    case Limit::Kind::address_space:
+      return "That is each process's address space, of which CUDA reserves far more than it uses, "
+             "so it may not start. Run `ulimit -v unlimited`.";
+    case Limit::Kind::slurm:
+      return "That is for the whole job on this node. `--mem` asks for more.";
+    default:
+      return "That is for each process. Past it, allocations fail.";
+  }
+}
 
 class Doctor {
  public:
@@ -110,6 +128,21 @@ class Doctor {
     }
   }
 
+  /// The GPUs that CUDA_VISIBLE_DEVICES asks for, or zero where something else decides.
+  [[nodiscard]] std::size_t cuda_mask_entries() const {
+    const Masks& masks = around_.masks;
+    if (!masks.cuda || (cards_of("nvidia") == 0 && masks.hip && !masks.hip->empty())) return 0;
+    auto entries = split(*masks.cuda, ',');
+    std::erase(entries, "");
+    return entries.size();
+  }
+
+  [[nodiscard]] bool held_to_one_slice() const {
+    const auto is_its_slice = [](const Gpu& gpu) { return gpu.slice && gpu.id; };
+    return major_version(snapshot_.driver.value_or("")) < first_with_many_slices &&
+           std::ranges::any_of(snapshot_.devices, is_its_slice);
+  }
+
   void check_masks() {
     std::vector<std::string> set;
     const auto show = [&](const char* name, const std::optional<std::string>& value) {
@@ -130,15 +163,16 @@ class Doctor {
       }
     }
     if (set.empty() || snapshot_.devices.empty()) return;
-    const auto entries = split(around_.masks.cuda.value_or(""), ',').size();
+    const std::size_t entries = cuda_mask_entries();
     if (visible == 0) {
       add(problem, "visibility",
           "{} hides every GPU. Unset it, or list indices or UUIDs between commas, each once.",
           fmt::join(set, " with "));
-    } else if (visible < entries && !around_.masks.cuda->ends_with(',')) {
-      add(problem, "visibility",
-          "{} gives only {} of its {} entries, since the first that names no GPU ends the list.",
-          fmt::join(set, " with "), visible, entries);
+    } else if (visible < entries) {
+      add(problem, "visibility", "{} gives only {} of its {} entries, since {}.",
+          fmt::join(set, " with "), visible, entries,
+          held_to_one_slice() ? "before driver 570 a process gets one MIG slice and nothing else"
+                              : "the first that names no GPU ends the list");
     } else if (!hidden.empty()) {
       add(note, "visibility", "{} hides GPU {} from programs started here.",
           fmt::join(set, " with "), fmt::join(hidden, ", "));
@@ -196,28 +230,12 @@ class Doctor {
   }
 
   void check_limit(const Limit& limit) {
-    const std::string size = to_string(limit.size);
-    const std::string left = to_string(limit.left);
-    switch (limit.kind) {
-      case Limit::Kind::machine:
-        return add(ok, "host", "{} of memory, {} free", size, left);
-      case Limit::Kind::cgroup:
-        return add(note, "limit",
-                   "A cgroup allows {}, of which {} is left, and past that the kernel kills. Ask "
-                   "the container or the job for more. The limit is in {}",
-                   size, left, limit.source);
-      case Limit::Kind::data:
-        return add(note, "limit",
-                   "`ulimit -d` allows each process {}. Past that, allocations fail.", size);
-      case Limit::Kind::address_space:
-        return add(snapshot_.devices.empty() ? note : problem, "limit",
-                   "`ulimit -v` allows each process {} of address space. CUDA reserves far more "
-                   "than it uses, and may not start. Run `ulimit -v unlimited`.",
-                   size);
-      case Limit::Kind::slurm:
-        return add(note, "limit", "Slurm gave this job {} on this node. `--mem` asks for more.",
-                   size);
+    if (limit.kind == Limit::Kind::machine) {
+      return add(ok, "host", "{} of memory, {} free", to_string(limit.size), to_string(limit.left));
     }
+    const bool stops_cuda = limit.kind == Limit::Kind::address_space && !snapshot_.devices.empty();
+    add(stops_cuda ? problem : note, "limit", "Host memory is limited {}. {}", to_string(limit),
+        advice_on(limit));
   }
 
   const Snapshot& snapshot_;

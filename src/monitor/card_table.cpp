@@ -1,4 +1,4 @@
-#include "devices/views/card_table.hpp"
+#include "monitor/card_table.hpp"
 
 #include <fmt/format.h>
 
@@ -111,10 +111,12 @@ Lines card_table(const Snapshot& snapshot, std::size_t width, std::optional<std:
                   .memory_free = snapshot.host.memory_free});
 
   std::vector<Column> columns{column("ID", Align::left, rows, id_cell)};
-  if (rows.size() > 1)
+  if (rows.size() > 1) {
     columns.insert(columns.begin(), column("GPU", Align::left, rows, label_cell));
-  if (selected)
+  }
+  if (selected) {
     columns[0].cells[*selected + 1] = Line{label(rows[*selected]) + "*", Style::inverse};
+  }
   std::vector<Column> readings = reading_columns(rows, width >= 96 || rows.size() == 1);
   const auto spare = [&] {
     return minus(width, width_with_gaps(columns) + width_with_gaps(readings) + column_gap);

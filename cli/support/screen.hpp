@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "brim/units.hpp"
-#include "devices/views/lines.hpp"
 #include "system/file.hpp"
+#include "text/lines.hpp"
 
 namespace brim::cli {
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "brim/devices.hpp"
+#include "text/lines.hpp"
 
 namespace brim {
 
@@ -22,5 +23,8 @@ namespace brim {
 
 /// A sentence for each thing that the tables cannot show, with the reason.
 [[nodiscard]] std::vector<std::string> caveats(const Snapshot& snapshot);
+
+/// The faults, then the caveats, as they are shown below the tables.
+[[nodiscard]] Lines notes(const Snapshot& snapshot, std::size_t width);
 
 }  // namespace brim

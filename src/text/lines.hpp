@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "text/table.hpp"
-
 namespace brim {
+
+enum class Align { left, right };
 
 enum class Style { plain, bold, dim, good, warning, bad, accent, inverse };
 

@@ -4,7 +4,7 @@
 #include <deque>
 #include <optional>
 
-#include "devices/views/lines.hpp"
+#include "text/lines.hpp"
 
 namespace brim {
 

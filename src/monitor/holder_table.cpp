@@ -1,11 +1,11 @@
-#include "devices/views/holder_table.hpp"
+#include "monitor/holder_table.hpp"
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
 
-#include "devices/views/card_table.hpp"
+#include "monitor/card_table.hpp"
 
 namespace brim {
 namespace {

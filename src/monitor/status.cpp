@@ -1,12 +1,13 @@
-#include "devices/views/status.hpp"
+#include "monitor/status.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
-#include "devices/views/card_table.hpp"
-#include "devices/views/holder_table.hpp"
+#include "devices/gpu_reader.hpp"
+#include "monitor/card_table.hpp"
+#include "monitor/holder_table.hpp"
 
 namespace brim {
 namespace {
@@ -25,13 +26,8 @@ void say_of(const Snapshot& snapshot, Test test, std::string_view text,
   for (const Gpu& gpu : snapshot.devices) {
     if (test(gpu)) labels.push_back(label(gpu));
   }
-  if (!labels.empty())
-    sentences.push_back(fmt::format("GPU {}: {}", fmt::join(labels, ", "), text));
-}
-
-bool is_partitioned(const Snapshot& snapshot, const Gpu& card) {
-  const auto is_its_slice = [&](const Gpu& gpu) { return gpu.slice && gpu.index == card.index; };
-  return !card.slice && std::ranges::any_of(snapshot.devices, is_its_slice);
+  if (labels.empty()) return;
+  sentences.push_back(fmt::format("GPU {}: {}", fmt::join(labels, ", "), text));
 }
 
 }  // namespace
@@ -58,7 +54,7 @@ std::vector<std::string> caveats(const Snapshot& snapshot) {
   const auto withheld = [&](const Gpu& gpu) { return is_withheld(snapshot, gpu); };
   say_of(snapshot, withheld, "not given to this job or container.", sentences);
   const auto unlisted = [&](const Gpu& gpu) {
-    return !gpu.processes_listed && !gpu.error && !is_partitioned(snapshot, gpu);
+    return !gpu.processes_listed && !gpu.error && !is_partitioned(gpu, snapshot.devices);
   };
   say_of(snapshot, unlisted, "the driver does not list the processes.", sentences);
   for (const Gpu& gpu : snapshot.devices) {
@@ -80,6 +76,13 @@ std::vector<std::string> caveats(const Snapshot& snapshot) {
   return sentences;
 }
 
+Lines notes(const Snapshot& snapshot, std::size_t width) {
+  Lines lines;
+  for (const std::string& fault : faults(snapshot)) append(lines, wrap(fault, width, Style::bad));
+  for (const std::string& note : caveats(snapshot)) append(lines, wrap(note, width, Style::dim));
+  return lines;
+}
+
 std::string status_text(const Snapshot& snapshot, std::size_t width, bool color) {
   Lines lines = card_table(snapshot, width);
   const auto add_section = [&](const Lines& section) {
@@ -88,11 +91,7 @@ std::string status_text(const Snapshot& snapshot, std::size_t width, bool color)
   };
   add_section(holder_table(snapshot.devices));
   for (Line& line : lines) line = line.clipped(width);
-
-  Lines notes;
-  for (const std::string& fault : faults(snapshot)) append(notes, wrap(fault, width, Style::bad));
-  for (const std::string& note : caveats(snapshot)) append(notes, wrap(note, width, Style::dim));
-  add_section(notes);
+  add_section(notes(snapshot, width));
   return to_string(lines, color);
 }
 

@@ -1,4 +1,4 @@
-#include "devices/views/graph.hpp"
+#include "monitor/graph.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "devices/views/lines.hpp"
+#include "text/lines.hpp"
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
-#include "devices/views/status.hpp"
-#include "devices/views/top.hpp"
+#include "monitor/status.hpp"
+#include "monitor/top.hpp"
 #include "testing.hpp"
 #include "text/printable.hpp"
 

@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "brim/devices.hpp"
-#include "devices/views/graph.hpp"
-#include "devices/views/holder_table.hpp"
+#include "monitor/graph.hpp"
+#include "monitor/holder_table.hpp"
 
 namespace brim {
 

@@ -1,4 +1,4 @@
-#include "devices/surroundings.hpp"
+#include "monitor/surroundings.hpp"
 
 #include <unistd.h>
 
@@ -23,15 +23,13 @@ void read_bus(const std::filesystem::path& bus, Surroundings& found) {
 
 Surroundings read_surroundings(const std::filesystem::path& root) {
   ProcessTable processes{root};
-  const HostReader host{root};
   Surroundings found{
       .wsl = contains(lower(text_in(root / "proc/sys/kernel/osrelease")), "microsoft"),
       .contained = processes.contained(),
       .tegra = !text_in(root / "etc/nv_tegra_release").empty(),
       .masks = Masks::from_environment(),
-      .limits = host.shared_limits(),
+      .limits = HostReader{root}.limits(),
       .driver_users = processes.with_driver_open()};
-  for (const Limit& limit : host.own_limits()) found.limits.push_back(limit);
   std::erase_if(found.driver_users, [](const Process& user) { return user.pid == ::getpid(); });
   read_bus(root / "sys/bus/pci/devices", found);
   return found;

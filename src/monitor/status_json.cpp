@@ -1,4 +1,4 @@
-#include "devices/views/status.hpp"
+#include "monitor/status.hpp"
 #include "text/json.hpp"
 
 namespace brim {
@@ -46,6 +46,7 @@ std::string status_json(const Snapshot& snapshot, int indent) {
   Json json;
   json["driver"] = or_null(snapshot.driver);
   json["error"] = or_null(snapshot.error);
+  json["driver_broken"] = snapshot.driver_broken;
   json["ids_guessed"] = snapshot.ids_guessed;
   json["host"]["memory_total"] = snapshot.host.memory_total;
   json["host"]["memory_used"] = snapshot.host.memory_used;

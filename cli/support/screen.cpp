@@ -1,4 +1,4 @@
-#include "monitor/screen.hpp"
+#include "support/screen.hpp"
 
 #include <fmt/format.h>
 #include <poll.h>
@@ -114,8 +114,9 @@ std::string Screen::wait(Seconds limit) {
 
 std::string Screen::take_signal() {
   signalfd_siginfo signal{};
-  if (::read(signals_.get(), &signal, sizeof signal) < 0)
+  if (::read(signals_.get(), &signal, sizeof signal) < 0) {
     throw system_error("cannot read a signal");
+  }
   if (signal.ssi_signo == SIGINT) return "q";
   if (signal.ssi_signo == SIGTSTP) suspend();
   shown_.clear();

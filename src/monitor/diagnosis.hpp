@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "brim/devices.hpp"
-#include "devices/surroundings.hpp"
+#include "monitor/surroundings.hpp"
 
 namespace brim {
 

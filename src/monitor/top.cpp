@@ -1,11 +1,11 @@
-#include "devices/views/top.hpp"
+#include "monitor/top.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "devices/views/card_table.hpp"
-#include "devices/views/status.hpp"
+#include "monitor/card_table.hpp"
+#include "monitor/status.hpp"
 
 namespace brim {
 namespace {
@@ -173,10 +173,7 @@ Lines TopView::draw(std::size_t width, std::size_t height) {
     append(lines, section);
   };
   add_section(cards(width, left() * 2 / 3));
-  Lines notes;
-  for (const std::string& fault : faults(latest_)) append(notes, wrap(fault, width, Style::bad));
-  for (const std::string& note : caveats(latest_)) append(notes, wrap(note, width, Style::dim));
-  append(lines, window(notes, 0, left() / 3));
+  append(lines, window(notes(latest_, width), 0, left() / 3));
   add_section(graphs(width, std::min<std::size_t>(left() * 2 / 5, 9)));
 
   const Lines holders = holder_table(

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "brim/devices.hpp"
-#include "devices/views/lines.hpp"
+#include "text/lines.hpp"
 
 namespace brim {
 
