@@ -5,6 +5,7 @@ import sys
 
 
 def main(host: str, port: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C during a slow start needs no traceback.
     try:
         from .integrations.prometheus import Collector
     except ModuleNotFoundError as error:

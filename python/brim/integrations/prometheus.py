@@ -17,12 +17,14 @@ except ModuleNotFoundError as error:
 
 __all__ = ["Collector"]
 
-_GPU_READINGS = {
-    "memory_total": ("memory_total_bytes", "The whole GPU's memory."),
-    "memory_used": ("memory_used_bytes", "Memory in use on the whole GPU, by all processes."),
-    "memory_free": ("memory_free_bytes", "Memory that is free on the whole GPU."),
+_GPU_MEMORY = {
+    "memory_total": ("memory_total_bytes", "All the memory of the GPU or MIG slice."),
+    "memory_used": ("memory_used_bytes", "Memory that is in use, by all processes."),
+    "memory_free": ("memory_free_bytes", "Memory that is free."),
     "memory_reserved": ("memory_reserved_bytes", "Memory that the driver keeps for itself."),
     "memory_unowned": ("memory_unowned_bytes", "Used memory that no listed process accounts for."),
+}
+_GPU_SENSORS = {
     "utilization": ("utilization_ratio", "The share of recent time in which the GPU ran work."),
     "temperature": ("temperature_celsius", "The GPU's temperature."),
     "power": ("power_watts", "The power that the GPU draws."),
@@ -34,7 +36,7 @@ _HELP = {
     "driver_up": "Whether a driver answers and finds a GPU.",
     "gpu_info": "The GPU's name and vendor, and this process's id for it.",
     "gpu_up": "Whether the GPU could be read.",
-    **{f"gpu_{name}": text for name, text in _GPU_READINGS.values()},
+    **{f"gpu_{name}": text for name, text in (_GPU_MEMORY | _GPU_SENSORS).values()},
     "gpu_processes": "The processes that the driver lists on the GPU.",
     "gpu_process_memory_used_bytes": "GPU memory held by one user's processes of one program.",
     "host_memory_total_bytes": "The host's memory, within this process's cgroups.",
@@ -79,19 +81,22 @@ def _samples(now: Snapshot) -> Iterator[_Sample]:
     yield "driver_up", {}, now.error is None
     if now.driver is not None:
         yield "driver_info", {"version": now.driver}, 1
+    partitioned = {gpu.index for gpu in now.devices if gpu.slice is not None}
     for gpu in now.devices:
-        yield from _gpu_samples(gpu)
+        # A partitioned card's memory is its slices', and a sum must not count it twice.
+        has_memory = gpu.slice is not None or gpu.index not in partitioned
+        yield from _gpu_samples(gpu, _GPU_MEMORY | _GPU_SENSORS if has_memory else _GPU_SENSORS)
     for field, size in vars(now.host).items():
         yield f"host_{field}_bytes", {}, size
 
 
-def _gpu_samples(gpu: Gpu) -> Iterator[_Sample]:
+def _gpu_samples(gpu: Gpu, readings: dict[str, tuple[str, str]]) -> Iterator[_Sample]:
     part = "" if gpu.slice is None else str(gpu.slice)
     labels = {"gpu": str(gpu.index), "slice": part, "uuid": gpu.uuid or ""}
     about = {"name": gpu.name or "", "vendor": gpu.vendor, "device": gpu.id or ""}
     yield "gpu_info", labels | about, 1
     yield "gpu_up", labels, gpu.error is None
-    for field, (name, _) in _GPU_READINGS.items():
+    for field, (name, _) in readings.items():
         value = getattr(gpu, field)
         yield f"gpu_{name}", labels, value / 100 if value and field == "utilization" else value
     if gpu.processes_listed:
@@ -117,4 +122,5 @@ def _allocator_samples() -> Iterator[_Sample]:
             labels = {"framework": allocator.framework, "device": allocator.device}
             usage = allocator.current()
             yield "allocator_allocated_bytes", labels, usage.allocated
-            yield "allocator_reserved_bytes", labels, usage.reserved
+            if allocator.knows_reserved:
+                yield "allocator_reserved_bytes", labels, usage.reserved

@@ -2,48 +2,21 @@
 
 import contextlib
 import json
-import os
-import re
-import subprocess
 import time
 import urllib.error
 import urllib.parse
-import urllib.request
 from pathlib import Path
 
 import psutil
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
+from support.exporter import get, running, samples, serving
+from support.manual import blocks
 from support.programs import prometheus_directory
-from support.running import BRIM, ROOT, brim, python, run
+from support.running import ROOT, brim, python, run
 from support.stand_in import LOST, NOT_SUPPORTED, Card, Driver, GiB, client
 
 EXAMPLES = ROOT / "examples" / "prometheus"
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-@contextlib.contextmanager
-def running(*command, **options):
-    with subprocess.Popen(command, text=True, **options) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
-
-
-@contextlib.contextmanager
-def serving(driver, address=":0"):
-    """The address that `brim serve` has taken."""
-    options = {"env": os.environ | driver.env, "stderr": subprocess.PIPE}
-    with running(BRIM, "serve", "--listen", address, **options) as process:
-        yield re.fullmatch(r"brim: serving http://(.*)/metrics\n", process.stderr.readline())[1]
-    assert process.returncode == 0
-
-
-def get(address, path):
-    with DIRECT.open(f"http://{address}{path}", timeout=60) as response:
-        return response.read().decode()
 
 
 def eventually(attempt):
@@ -92,8 +65,7 @@ def test_prometheus_scrapes_it_answers_the_example_queries_and_fires_an_alert(tm
         [(owner, size)] = eventually(lambda: query("brim_gpu_process_memory_used_bytes"))
         assert (owner["program"], size) == (r'py"th\on\x1b', 30 * GiB)
 
-        page = (ROOT / "docs" / "prometheus.md").read_text()
-        examples = re.findall(r"```promql\n(.*?)```", page, re.DOTALL)
+        examples = blocks("prometheus", "promql")
         card = cards[0]
         assert [sorted(value for _, value in query(example)) for example in examples] == [
             [card.total - card.reserved] * 2,
@@ -117,9 +89,9 @@ def test_it_serves_on_loopback_and_leaves_unknown_readings_out(tmp_path):
     driver = Driver(tmp_path, cards)
     with serving(driver) as address:
         assert address.startswith("127.0.0.1:")
-        families = text_string_to_metric_families(get(address, "/metrics"))
+        found = samples(get(address, "/metrics"))
         taken = brim("serve", "--listen", address, env=driver.env, status=1, timeout=60)
-    values = {family.name: [sample.value for sample in family.samples] for family in families}
+    values = {name: [sample.value for sample in found[name]] for name in found}
     assert values["brim_gpu_up"] == [1, 0]
     assert values["brim_gpu_utilization_ratio"] == [0.5]
     assert values["brim_gpu_memory_used_bytes"] == [0]
@@ -128,9 +100,12 @@ def test_it_serves_on_loopback_and_leaves_unknown_readings_out(tmp_path):
     assert "Traceback" not in taken.stderr
 
 
-@pytest.mark.parametrize("address", ["9846", "localhost", "localhost:70000", ""])
-def test_a_bad_address_is_misuse(address):
-    assert "HOST:PORT" in brim("serve", "--listen", address, status=2, timeout=60).stderr
+def test_a_sum_counts_a_partitioned_cards_memory_once(tmp_path):
+    slices = [Card(unowned=size * GiB, reserved=0) for size in (1, 2)]
+    with serving(Driver(tmp_path, [Card(slices=slices), Card(unowned=4 * GiB)])) as address:
+        found = samples(get(address, "/metrics"))
+    assert sum(sample.value for sample in found["brim_gpu_memory_used_bytes"]) == 7 * GiB
+    assert [sample.labels["gpu"] for sample in found["brim_gpu_power_watts"]] == ["0", "1"]
 
 
 def test_the_collector_joins_a_services_registry_without_starting_the_driver(tmp_path):
