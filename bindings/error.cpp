@@ -3,6 +3,9 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include <stdexcept>
+#include <system_error>
+
 #include "bindings.hpp"
 #include "text/printable.hpp"
 
@@ -26,6 +29,10 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     raise("DriverError", error);
   } catch (const Error& error) {
     raise("Error", error);
+  } catch (const std::system_error& error) {  // from the file system, or for want of a thread
+    raise("Error", error);
+  } catch (const std::invalid_argument& error) {
+    PyErr_SetString(PyExc_ValueError, printable_lines(error.what()).c_str());
   }
 }
 

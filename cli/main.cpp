@@ -38,7 +38,8 @@ std::vector<std::string> with_default_command(std::vector<std::string> arguments
 }
 
 int fail(std::string_view message, int status) {
-  fmt::print(stderr, "brim: {}\n", printable_lines(message));
+  // fmt::print would throw where stderr is closed, and the status would be lost too.
+  std::fputs(fmt::format("brim: {}\n", printable_lines(message)).c_str(), stderr);
   return status;
 }
 
@@ -47,10 +48,18 @@ int run(const std::vector<std::string>& arguments) {
                "brim"};
   app.set_version_flag("--version", "brim " BRIM_VERSION);
   app.require_subcommand(0, 1);
+#if CLI11_VERSION_MAJOR * 100 + CLI11_VERSION_MINOR >= 206
+  app.get_formatter()->enable_footer_formatting(false);  // It would break the examples' lines.
+#endif
   const Command commands[] = {add_status(app), add_top(app),    add_record(app),
                               add_mark(app),   add_report(app), add_simulate(app),
                               add_fit(app),    add_serve(app),  add_doctor(app)};
-  app.footer("`brim` alone is `brim status`. `brim SUBCOMMAND --help` has options and examples.");
+  app.footer(
+      "`brim` alone is `brim status`. `brim SUBCOMMAND --help` has its options.\n\n"
+      "Examples:\n"
+      "  brim\n"
+      "  brim record -- python train.py\n"
+      "  brim fit --gpu l4 -- python train.py --batch-size {}");
   try {
     app.parse(with_default_command(arguments));
   } catch (const CLI::Success& request) {

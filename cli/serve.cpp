@@ -40,11 +40,14 @@ namespace {
 Command add_serve(CLI::App& app) {
   CLI::App* parser = app.add_subcommand("serve", "Serve the readings as Prometheus metrics");
   const auto address = std::make_shared<std::string>("127.0.0.1:9846");
-  parser->add_option("--listen", *address, "Where to listen (default 127.0.0.1:9846)")
+  parser->add_option("--listen", *address, "Where to listen (default: 127.0.0.1:9846)")
       ->type_name("HOST:PORT");
   parser->footer(
-      "The metrics name users and programs, and need no password. --listen 0.0.0.0:9846 offers "
-      "them to the network.");
+      "The metrics name users and programs, and need no password. Only this machine can\n"
+      "read them, unless --listen offers them to the network.\n\n"
+      "Examples:\n"
+      "  brim serve\n"
+      "  brim serve --listen 0.0.0.0:9846");
   return {parser, [address]() -> int { serve(*address); }};
 }
 

@@ -1,5 +1,6 @@
 """Devices as this process sees them, with what its frameworks hold on each."""
 
+import numbers
 from dataclasses import dataclass, replace
 
 from . import _core, _peaks, frameworks
@@ -75,6 +76,10 @@ def memory(device: object = None) -> Memory:
 
     Raises:
         DriverError: If the GPU is missing, hidden or broken.
+
+    Example:
+        >>> memory("cpu").available > 0
+        True
     """
     name = name_of(device)
     here = [each for each in frameworks.allocators() if each.device == name]
@@ -116,11 +121,13 @@ def name_of(device: object) -> str:
     if device is None:
         return in_use[0].device
     text = _as_text(device)
+    if text == "cpu:0":  # as PyTorch allows, and accelerate writes
+        return "cpu"
     for allocator in in_use:
         if text in (allocator.device, allocator.uuid, allocator.device.partition(":")[0]):
             return allocator.device
     share_ids()
-    return _core.memory(text).device
+    return _core.memory(text.encode(errors="replace").decode()).device
 
 
 def _as_text(device: object) -> str:
@@ -128,7 +135,7 @@ def _as_text(device: object) -> str:
         return device
     if isinstance(device, Device):
         return device.id
-    if isinstance(device, int) and not isinstance(device, bool):
+    if isinstance(device, numbers.Integral) and not isinstance(device, bool):
         return f"cuda:{device}"
     for framework in frameworks.loaded():
         if name := framework.device_name(device):

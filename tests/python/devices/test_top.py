@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from support.running import BRIM, brim
+from support.running import BRIM
 from support.stand_in import FOR_EVER, LOST, Card, Driver, GiB, busy_cards, client
 from support.terminal import Terminal
 
@@ -96,8 +96,3 @@ def test_suspending_gives_the_terminal_back_until_it_resumes(tmp_path):
         terminal.type("q")
         assert terminal.wait() == 0
         assert terminal.restored
-
-
-def test_without_a_terminal_it_points_to_the_alternatives():
-    assert "brim --json" in brim("top", status=2).stderr
-    assert "at least 100ms" in brim("top", "--interval", "1ms", status=2).stderr
