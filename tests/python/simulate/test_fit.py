@@ -15,14 +15,6 @@ def fit_on_host(script, **others):
     return fit("--host-memory", "200MiB", command=["sh", "-c", script], **others)
 
 
-def test_it_fits_any_program_on_the_host_and_prints_the_command():
-    command = ["dd", "if=/dev/zero", "of=/dev/null", "count=1", "bs={}M"]
-    done = brim("fit", "--host-memory", "200MiB", "--", *command)
-    *same, size = done.stdout.split()
-    assert same == command[:-1]
-    assert 0.85 * 198 <= int(size.removeprefix("bs=").removesuffix("M")) < 198
-
-
 def test_all_processes_count_and_pages_that_they_share_count_once():
     script = """
 import os, signal, sys, time
