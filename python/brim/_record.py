@@ -168,7 +168,7 @@ def _as_names(columns: object) -> list[str]:
         return []
     if isinstance(columns, str):
         return columns.split(",") if columns else []
-    names = list(columns) if isinstance(columns, Iterable) else [columns]
+    names: list[Any] = list(columns) if isinstance(columns, Iterable) else [columns]
     if not all(isinstance(name, str) for name in names):
         raise TypeError(f'columns must be names, such as "memory.used", got {columns!r:.60}')
     return names

@@ -69,7 +69,8 @@ class _Shown(Figure):
 class _Picture:
     def __init__(self, runs: list[Run], figsize: tuple[float, float] | None) -> None:
         self._runs = runs
-        self._panels = panels(runs, with_host=False)
+        # What ended a run may have been the host's memory.
+        self._panels = panels(runs, with_host=any(run["alarms"] for run in runs))
         self._end = max(*(run["end"] for run in runs), 1e-3)
         self._seconds, self._time_name = time_unit(runs)
         self._colors = phase_colors(runs)

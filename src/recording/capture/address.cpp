@@ -89,8 +89,11 @@ std::string this_place() {
 std::string nonce() { return fmt::format("{:08x}", std::random_device{}()); }
 
 std::optional<std::int64_t> this_rank() {
-  const auto rank = first_set({"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"});
-  return parse_number<unsigned>(rank.value_or(""));
+  const auto given = first_set({"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"});
+  const auto rank = parse_number<unsigned>(given.value_or(""));
+  // Lightning's launchers set only this, and may run inside a Slurm script, which is task 0.
+  const auto local = parse_number<unsigned>(first_set({"LOCAL_RANK"}).value_or(""));
+  return rank > 0U || !local ? rank : local;
 }
 
 std::map<std::string, std::string> this_origin() {

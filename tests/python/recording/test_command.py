@@ -140,11 +140,12 @@ def test_an_error_that_the_program_survives_in_its_output_is_not_noted(tmp_path)
     assert json.loads(done.stdout)["notes"] == []
 
 
-def test_ranks_that_pass_the_same_marks_share_their_phases(tmp_path):
+@pytest.mark.parametrize("variable", ["RANK", "SLURM_PROCID", "SLURM_PROCID=0 LOCAL_RANK"])
+def test_ranks_that_pass_the_same_marks_share_their_phases(tmp_path, variable):
     script = """
         for name in load epoch epoch; do for rank in 0 1; do RANK=$rank brim mark $name; done; done
         RANK=0 brim mark evaluate; RANK=0 brim mark save; RANK=1 brim mark evaluate
-    """
+    """.replace("RANK", variable)
     phases = json.loads(record(tmp_path, script, "--json").stdout)["phases"]
     assert [phase["name"] for phase in phases] == ["load", "epoch", "epoch", "evaluate", "save"]
 

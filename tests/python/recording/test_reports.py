@@ -88,6 +88,7 @@ def test_the_picture_has_each_gpu_their_mean_and_total_and_every_phase(run, host
     busy = {name: set(line.get_ydata()) for name, line in lines(figure, "GPU utilization").items()}
     assert busy == {"cuda:0": {40}, "cuda:1": {80}, "mean": {60}}
     assert max(lines(figure, "Total GPU memory")["total"].get_ydata()) == 40
+    assert max(lines(figure, "Host memory")["cpu"].get_ydata()) == 8  # since it ran out
     labels = {text.get_text() for text in texts(figure)}
     assert {f"{name} (2.0s)" for name in (ESCAPED, *hostile[2:])} <= labels
     assert run.with_suffix(".png").read_bytes()[:4] == figure._repr_png_()[:4] == b"\x89PNG"
