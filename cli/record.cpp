@@ -9,6 +9,7 @@
 #include "recording/capture/last_words.hpp"
 #include "recording/reports/export.hpp"
 #include "recording/store.hpp"
+#include "support/wrapped_command.hpp"
 #include "text/printable.hpp"
 #include "text/strings.hpp"
 
@@ -135,20 +136,18 @@ Command add_record(CLI::App& app) {
   parser
       ->add_option("-o,--output", flags->output, "The file; {host}, {rank} and {job} are filled in")
       ->type_name("FILE");
-  parser->add_option("--interval", flags->interval, "The time between samples [100ms]")
+  parser->add_option("--interval", flags->interval, "The time between samples (default: 100ms)")
       ->type_name("T");
   parser
       ->add_option_function<std::string>(
           "--devices", [flags](const std::string& list) { flags->devices = list; },
-          "GPUs by number or UUID, or cpu for none [all visible]")
+          "GPUs by number or UUID, or cpu for none (default: all visible)")
       ->type_name("LIST");
   parser->add_flag("--force", flags->force, "Replace the file if it exists");
   parser->add_flag("--json", flags->json,
                    "Print the summary as JSON; the command's stdout goes to stderr");
   parser->add_flag("--quiet", flags->quiet)->group("");
-  parser->add_option("command", flags->command, "With none, the machine is recorded until Ctrl-C")
-      ->type_name("");
-  parser->positionals_at_end();
+  add_wrapped_command(*parser, flags->command, "With none, the machine is recorded until Ctrl-C");
   parser->footer(
       "Examples:\n"
       "  brim record -- python train.py\n"

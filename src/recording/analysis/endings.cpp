@@ -7,6 +7,7 @@
 #include <ctime>
 #include <ranges>
 
+#include "devices/host.hpp"
 #include "recording/analysis/notes.hpp"
 #include "sizing/failure.hpp"
 #include "text/printable.hpp"
@@ -54,29 +55,26 @@ std::string time_of_day(const Contents& contents) {
   return text;
 }
 
-struct NamedLimit {
-  Bytes size;
-  std::string_view name;
-};
-
-/// Tightest first. With `killing`, only those on resident memory: past the others, allocations
-/// fail.
-std::vector<NamedLimit> named_limits(const Limits& limits, bool killing) {
-  std::vector<NamedLimit> named;
-  if (limits.slurm) named.push_back({*limits.slurm, "Slurm"});
-  if (limits.cgroup && limits.cgroup != limits.slurm) named.push_back({*limits.cgroup, "a cgroup"});
-  if (limits.data && !killing) named.push_back({*limits.data, "ulimit -d"});
-  if (limits.address_space && !killing) named.push_back({*limits.address_space, "ulimit -v"});
-  std::ranges::stable_sort(named, {}, &NamedLimit::size);
-  return named;
+/// With `killing`, only those on resident memory: past the others, allocations fail.
+std::vector<Limit> tightest_first(const Limits& limits, bool killing) {
+  std::vector<Limit> listed;
+  const auto add = [&](Limit::Kind kind, std::optional<Bytes> size) {
+    if (size) listed.push_back({kind, *size});
+  };
+  add(Limit::Kind::slurm, limits.slurm);
+  if (limits.cgroup != limits.slurm) add(Limit::Kind::cgroup, limits.cgroup);
+  if (!killing) add(Limit::Kind::data, limits.data);
+  if (!killing) add(Limit::Kind::address_space, limits.address_space);
+  std::ranges::stable_sort(listed, {}, &Limit::size);
+  return listed;
 }
 
 /// The limits that may have caused an out-of-memory error.
 std::string limits_to_blame(const Limits& limits, const Event& error) {
   if (classify_failure("", error.text).side == Side::card) return "";
   std::vector<std::string> each;
-  for (const auto& [size, name] : named_limits(limits, error.witness == Witness::kernel)) {
-    each.push_back(fmt::format("to {} by {}", to_string(size), name));
+  for (const Limit& limit : tightest_first(limits, error.witness == Witness::kernel)) {
+    each.push_back(to_string(limit));
   }
   return each.empty() ? "" : fmt::format(" Host memory was limited {}.", fmt::join(each, " and "));
 }
@@ -148,15 +146,15 @@ bool note_out_of_memory(const Evidence& evidence, Notes& notes) {
 /// A job can leap to its limit between two samples, so one that was `killed` is told of it anyway.
 std::string host_near_the_end(const Evidence& evidence, bool killed) {
   const Description& description = evidence.contents.description;
-  const auto limits = named_limits(description.limits, true);
-  const auto most = limits.empty() ? description.devices[host_slot].memory_total : limits[0].size;
+  const auto limits = tightest_first(description.limits, true);
+  const auto total = description.devices[host_slot].memory_total;
   const auto held = known_bytes(evidence.tallies.by_slot[host_slot].closing_memory);
-  if (!most) return "";
-  const bool full = held >= *most * 0.8;
+  if (limits.empty() && !total) return "";
+  const Limit limit = limits.empty() ? Limit{Limit::Kind::machine, *total} : limits.front();
+  const bool full = held >= limit.size * 0.8;
   if (!full && (!killed || limits.empty())) return "";
-  return fmt::format(" Near the end, host memory stood at {} of {}{}{}.", to_string(held),
-                     to_string(most),
-                     limits.empty() ? "" : fmt::format(", the limit set by {}", limits[0].name),
+  return fmt::format(" Host memory was limited {}{}{}.", to_string(limit),
+                     held ? fmt::format(" and reached {} near the end", to_string(held)) : "",
                      full ? ", so it may have run out" : "");
 }
 

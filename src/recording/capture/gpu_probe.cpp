@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <csignal>
 
-#include "devices/machine.hpp"
 #include "devices/processes.hpp"
 #include "system/file.hpp"
 
@@ -49,11 +48,8 @@ GpuProbe::GpuProbe(GpuReader reader, ProcessTree* job, Report report)
                             max_devices - 1)};
   }
   for (const Gpu& gpu : gpus) {
-    const auto is_its_slice = [&](const Gpu& each) {
-      return each.slice && each.index == gpu.index;
-    };
     cards_.push_back({.description = {.id = id_of(gpu), .name = gpu.name, .uuid = gpu.uuid},
-                      .divided = !gpu.slice && std::ranges::any_of(gpus, is_its_slice)});
+                      .divided = is_partitioned(gpu, gpus)});
   }
 }
 
@@ -64,8 +60,7 @@ std::vector<DeviceDescription> GpuProbe::describe() const {
 }
 
 std::optional<std::string> GpuProbe::fault() const {
-  const bool broken =
-      cards_.empty() && reader_.cards().error() && Machine::current().inventory().broken;
+  const bool broken = cards_.empty() && reader_.cards().driver_broken();
   return broken ? reader_.cards().error() : std::nullopt;
 }
 

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <iterator>
 #include <utility>
 
 #include "devices/host.hpp"
@@ -17,8 +16,7 @@ DeviceDescription HostProbe::describe() {
 }
 
 Limits HostProbe::limits() {
-  std::vector<Limit> all = this_host().shared_limits();
-  std::ranges::copy(this_host().own_limits(), std::back_inserter(all));
+  const std::vector<Limit> all = this_host().limits();
   const auto tightest = [&](Limit::Kind kind) {
     std::optional<Bytes> size;
     for (const Limit& limit : all) {

@@ -12,7 +12,7 @@
 namespace brim::recording {
 
 /// A thread that calls `tick` at whole periods from its start, so that delays do not add up. A tick
-/// that is a whole period late is skipped. The thread takes no signals, and `tick` must not throw.
+/// that is a whole period late is skipped. `tick` must not throw.
 class Ticker {
  public:
   Ticker(const char* name, Seconds period, std::function<void()> tick);
@@ -22,7 +22,9 @@ class Ticker {
   ~Ticker();
 
  private:
-  void run(std::chrono::steady_clock::duration period, const std::function<void()>& tick);
+  using Clock = std::chrono::steady_clock;
+
+  void run(Clock::duration period, const std::function<void()>& tick);
 
   std::mutex mutex_;
   std::condition_variable stop_asked_;

@@ -40,7 +40,7 @@ def test_a_job_that_is_killed_with_its_recorder_has_stored_its_limit(tmp_path):
     code = "import brim, os; brim.record('run.brim'); brim.mark('load'); os.kill(os.getpid(), 9)"
     python(code, cwd=tmp_path, env={"SLURM_MEM_PER_NODE": "300"}, status=-9)
     (note,) = report(tmp_path / "run.brim")["notes"]
-    assert (note["phase"], "300 MiB, the limit set by Slurm" in note["message"]) == ("load", True)
+    assert (note["phase"], "to 300 MiB by Slurm" in note["message"]) == ("load", True)
 
 
 def test_side_files_are_found_through_a_link_and_from_another_directory(tmp_path, monkeypatch):

@@ -94,7 +94,8 @@ def test_a_recording_that_breaks_off_at_the_hosts_limit_says_so(tmp_path):
     writer = Writer(gpus=0).samples(0, 6.4, lambda time, slot: round(time * 10) * GiB)
     writer.event("mark", 1, text="load")
     note = notes(report(writer.save(tmp_path / "run.brim")))["incomplete"]
-    assert (note["phase"], "63.0 GiB of 64.0 GiB" in note["message"]) == ("load", True)
+    assert note["phase"] == "load"
+    assert "64.0 GiB by the machine and reached 63.0 GiB" in note["message"]
 
 
 @pytest.mark.parametrize(
@@ -104,15 +105,15 @@ def test_a_recording_that_breaks_off_at_the_hosts_limit_says_so(tmp_path):
             {"cgroup": 8 * GiB, "data": GiB},
             7,
             None,
-            "7.0 GiB of 8.0 GiB, the limit set by a cgroup, so",
+            "to 8.0 GiB by a cgroup and reached 7.0 GiB near the end, so",
         ),
         (
             {"cgroup": 8 * GiB, "slurm": 8 * GiB},
             2,
             137,
-            "2.0 GiB of 8.0 GiB, the limit set by Slurm.",
+            "to 8.0 GiB by Slurm and reached 2.0 GiB near the end.",
         ),
-        ({"slurm": 8 * GiB}, 7, 143, "7.0 GiB of 8.0 GiB, the limit set by Slurm, so"),
+        ({"slurm": 8 * GiB}, 7, 143, "by Slurm and reached 7.0 GiB near the end, so"),
         ({"slurm": 8 * GiB}, 2, 1, None),
         ({}, 7, 137, None),
     ],
@@ -121,7 +122,7 @@ def test_a_death_is_set_beside_the_limit_on_host_memory(tmp_path, limits, held, 
     writer = Writer(gpus=0, limits=limits)  # The job's shell outlives it by two seconds.
     writer.samples(0, 60, lambda time, slot: MiB if time > 58 else (held if time > 9 else 8) * GiB)
     (note,) = report(writer.save(tmp_path / "run.brim", status and 60, status=status))["notes"]
-    assert said in note["message"] if said else "memory stood" not in note["message"]
+    assert said in note["message"] if said else "Host memory" not in note["message"]
 
 
 @pytest.mark.parametrize(
