@@ -15,6 +15,7 @@
 
 #include "devices/host.hpp"
 #include "system/file.hpp"
+#include "system/thread.hpp"
 #include "text/strings.hpp"
 
 namespace brim {
@@ -116,7 +117,8 @@ void reset_resident_peak() {
   const Descriptor file{::open("/proc/self/clear_refs", O_WRONLY | O_CLOEXEC)};
   if (file && write_all(file.get(), "5")) return;
   sampled_peak = 0;
-  if (sampling_in.exchange(::getpid()) != ::getpid()) std::thread{sample_resident_size}.detach();
+  if (sampling_in.exchange(::getpid()) == ::getpid()) return;
+  start_thread("brim-resident", sample_resident_size).detach();
 }
 
 void trim_heap() { ::malloc_trim(0); }

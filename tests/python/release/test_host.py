@@ -252,3 +252,20 @@ def test_allow_growth_keeps_the_users_settings_and_imports_nothing():
     assert after(*own) == own
     added = after("", "", "", "max_split_size_mb:64")
     assert added[2:] == ["", "max_split_size_mb:64,expandable_segments:True"]
+
+
+def test_the_peak_starts_afresh_where_the_kernels_cannot_be_reset():
+    python("""
+        import ctypes, os, brim
+
+        len(b"x" * (200 << 20))
+        if os.getuid() == 0:
+            os.setuid(65534)
+        PR_SET_DUMPABLE = 4
+        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0)  # /proc/self/clear_refs is now root's
+        brim.free_memory()
+        assert brim.memory().resident_peak < 100 << 20
+        block = b"x" * (120 << 20)
+        assert not brim._core.resident_memory().exact
+        assert brim.memory().resident_peak > 120 << 20
+    """)
