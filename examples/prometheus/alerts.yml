@@ -5,7 +5,7 @@ groups:
         expr: brim_gpu_up == 0
         labels: {severity: critical}
         annotations:
-          summary: GPU {{ $labels.gpu }} on {{ $labels.instance }} is lost, hung or forbidden
+          summary: GPU {{ $labels.gpu }} on {{ $labels.instance }} has failed, or is forbidden
           description: Run `brim doctor` there.
 
       - alert: GpuDriverDown

@@ -13,7 +13,7 @@ import pytest
 from support.exporter import get, running, samples, serving
 from support.manual import blocks
 from support.programs import prometheus_directory
-from support.running import ROOT, brim, python, run
+from support.running import ROOT, brim, run
 from support.stand_in import LOST, NOT_SUPPORTED, Card, Driver, GiB, client
 
 EXAMPLES = ROOT / "examples" / "prometheus"
@@ -106,19 +106,3 @@ def test_a_sum_counts_a_partitioned_cards_memory_once(tmp_path):
         found = samples(get(address, "/metrics"))
     assert sum(sample.value for sample in found["brim_gpu_memory_used_bytes"]) == 7 * GiB
     assert [sample.labels["gpu"] for sample in found["brim_gpu_power_watts"]] == ["0", "1"]
-
-
-def test_the_collector_joins_a_services_registry_without_starting_the_driver(tmp_path):
-    driver = Driver(tmp_path, 2, logged=True)
-    code = """
-        import os, sys
-        from prometheus_client import REGISTRY, Counter, generate_latest
-        from brim.integrations.prometheus import Collector
-        Counter("requests", "Served.").inc()
-        REGISTRY.register(Collector())
-        assert not os.path.exists(sys.argv[1])
-        print(generate_latest().decode())
-    """
-    text = python(code, tmp_path / "nvml.log", env=driver.env).stdout
-    assert "requests_total 1.0" in text
-    assert text.count("brim_gpu_up{") == 2

@@ -1,0 +1,48 @@
+"""docs/monitor.md, on a stand-in driver."""
+
+import re
+
+from support.manual import PAGES, blocks, commands, program
+from support.running import BRIM, python, run
+from support.stand_in import Card, Driver, GiB, client
+
+
+def keys_in_table(heading):
+    table = PAGES["monitor"].read_text().split(f"| {heading} |")[1].split("\n\n")[0]
+    return {key for row in table.splitlines() for key in re.findall(r"`(\w+)`", row.split(" |")[0])}
+
+
+def test_the_table_is_what_the_command_prints(tmp_path):
+    [command] = commands("monitor")
+    shown = blocks("monitor", "console")[0].splitlines()[1:]
+    with client("vllm serve Qwen/Qwen3-32B") as server, client("python train.py --lr 3e-4") as job:
+        cards = [
+            Card(processes={server: int(62.3 * GiB)}, utilization=71, temperature=59, power=480),
+            Card(processes={job: int(21.9 * GiB)}, utilization=98, temperature=68, power=612),
+        ]
+        cards[1].unowned = 12 * GiB
+        env = Driver(tmp_path, cards).env | {"COLUMNS": str(len(shown[0]))}
+        printed = run("sh", "-c", command.replace("brim", '"$0"'), BRIM, env=env).stdout
+
+    def without_this_machine(lines):
+        """The host's row, the pids and the user go."""
+        kept = [re.sub(r"^(\d) +\d+ +\S+", r"\1", line) for line in lines if " host " not in line]
+        return [line.split() for line in kept]
+
+    assert without_this_machine(printed.splitlines()) == without_this_machine(shown)
+
+
+def test_the_python_finds_the_emptiest_device(tmp_path):
+    cards = [Card(total=2**50, unowned=size * GiB) for size in (3, 1, 2)]
+    env = Driver(tmp_path, cards).env | {"CUDA_VISIBLE_DEVICES": "2,0,1"}
+    *gpus, emptiest = python(program("monitor"), env=env).stdout.splitlines()
+    assert gpus == [f"{index} {card.used} []" for index, card in enumerate(cards)]
+    assert emptiest.startswith("cuda:2: 1.0 GiB of")
+
+
+def test_the_tables_of_keys_are_whole(tmp_path):
+    status = Driver(tmp_path).status()
+    assert keys_in_table("Key") == set(status)
+    assert keys_in_table("Key of a device") == set(status["devices"][0])
+    fields = python("import brim; print(*vars(brim.memory()))").stdout.split()
+    assert keys_in_table("Field of `Memory`") == set(fields) - {"device"}
