@@ -40,3 +40,8 @@ class DoesNotFit(Error):
 
 class WrongResults(ValueError):
     """A batch function did not return one result per item. Users see it as a ValueError."""
+
+
+# Tracebacks and pickles name them as users do.
+for _public in Error, DriverError, Overloaded, DoesNotFit:
+    _public.__module__ = "brim"

@@ -63,6 +63,13 @@ def test_misuse_names_the_way_out(arguments, phrase):
     assert phrase in brim(*arguments, status=2, timeout=60).stderr
 
 
+def test_the_cores_errors_reach_python_under_their_public_names_and_printable(tmp_path):
+    gone = "import brim, os; os.rmdir(os.getcwd()); brim.record('run.brim')"
+    assert "\nbrim.Error: " in python(gone, cwd=tmp_path, status=1).stderr
+    escape = r"import brim; brim.map(list, [1], budget='\x1b[2J')"
+    assert r'ValueError: "\x1b[2J" is not a size' in python(escape, status=1).stderr
+
+
 def test_misuse_keeps_its_status_with_nowhere_to_say_so():
     run("sh", "-c", '"$0" --jsn 2>&-', BRIM, status=2)
 
