@@ -7,14 +7,13 @@ loop, and the model and the devices only on one thread beside it.
 import contextlib
 import inspect
 import math
-import numbers
 import time
 import weakref
 from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from . import _core, _failures, _results
-from ._arguments import as_int, require_callable
+from ._arguments import as_int, as_seconds, require_callable
 from ._errors import Error, Overloaded, WrongResults
 from ._profile import Profile, lengths_of, require_profile
 from ._runner import Finished, Runner
@@ -78,11 +77,11 @@ class Batcher(Generic[T]):
         require_profile(profile)
         require_callable(length, "length", optional=True)
         require_callable(key, "key", optional=True)
-        if not isinstance(max_wait, float | numbers.Real):
-            raise TypeError(f"max_wait must be a number of seconds, got {max_wait!r}")
         self._fn, self._profile, self._length, self._key = fn, profile, length, key
         self._max_queue = as_int(max_queue, "max_queue")
-        self._queue = _core.RequestQueue(_as_sizes(sizes), float(max_wait), self._max_queue)
+        self._queue = _core.RequestQueue(
+            _as_sizes(sizes), as_seconds(max_wait, "max_wait"), self._max_queue
+        )
         sizer = _core.Sizer(
             budget=1.0,  # so that the profile's is the tighter
             has_lengths=length is not None,
@@ -226,6 +225,6 @@ class Batcher(Generic[T]):
 def _as_sizes(sizes: Iterable[int] | None) -> list[int] | None:
     if sizes is None:
         return None
-    if not isinstance(sizes, Iterable):
+    if isinstance(sizes, str | bytes) or not isinstance(sizes, Iterable):
         raise TypeError(f"sizes must be a list of batch sizes, got {sizes!r}")
     return [as_int(size, "each of sizes") for size in sizes]
