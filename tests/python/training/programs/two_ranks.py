@@ -90,8 +90,10 @@ def check_every_rank_raises_if_one_cannot_go_on():
 
 
 def check_what_would_hang_is_refused():
+    mesh = init_device_mesh("cpu", (2,))
     with raises(ValueError, "FSDP"):
-        brim.Accumulator(fully_shard(torch.nn.Linear(4, 4), mesh=init_device_mesh("cpu", (2,))))
+        brim.Accumulator(fully_shard(torch.nn.Linear(4, 4), mesh=mesh))
+    mesh._pg_registry.clear()  # DTensor's caches keep the mesh, which would keep gloo running.
     with raises(ValueError, "static_graph"):
         wrapped(static_graph=True)
     for shares_buffers in True, False:
