@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ._arguments import Budget, as_budget, require_callable
+from ._arguments import Budget, as_budget, as_number, require_callable
 from ._profile import lengths_of
 
 if TYPE_CHECKING:
@@ -101,10 +101,17 @@ class Accumulator:
     def _weights(self, batch: "Listed | Collated") -> list[float]:
         if self._weight is None:
             return [1.0] * batch.size
-        weights = [float(self._weight(example)) for example in batch]
+        weights = [_as_weight(self._weight(example)) for example in batch]
         for index, weight in enumerate(weights):
             if not 0 <= weight < math.inf:
                 raise ValueError(
                     f"a weight must be finite and not negative, but example {index}'s is {weight}"
                 )
         return weights
+
+
+def _as_weight(value: Any) -> float:
+    """A count of tokens is often a tensor."""
+    is_one_element = hasattr(value, "item") and math.prod(value.shape) == 1
+    number = value.item() if is_one_element else value
+    return float(number) if isinstance(number, bool) else as_number(number, "what `weight` returns")

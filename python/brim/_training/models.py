@@ -9,6 +9,9 @@ from torch.nn.parallel import DistributedDataParallel
 
 from .. import frameworks
 
+COMMUNICATES = "ranks communicate inside every pass, so one that ran out would hang the others"
+STEPS_EARLY = "it changes the weights during the backward pass, before the other parts have run"
+
 # By the names of classes, so that nothing has to be imported in order to be recognised.
 _COMMUNICATING = {
     "FullyShardedDataParallel": "FSDP",
@@ -33,10 +36,6 @@ def refusal(name: str, reason: str) -> ValueError:
     )
 
 
-COMMUNICATES = "ranks communicate inside every pass, so one that ran out would hang the others"
-STEPS_EARLY = "it changes the weights during the backward pass, before the other parts have run"
-
-
 def _obstacles(model: nn.Module) -> Iterator[tuple[str, str]]:
     kinds = {type(each) for each in (*model.modules(), *model.parameters())}
     names = {base.__name__ for kind in kinds for base in kind.__mro__}
@@ -47,9 +46,12 @@ def _obstacles(model: nn.Module) -> Iterator[tuple[str, str]]:
         yield "SyncBatchNorm", COMMUNICATES
     if any(hasattr(each, "_in_backward_optimizers") for each in model.parameters()):
         yield "an optimizer in the backward pass", STEPS_EARLY
-    for wrapper in wrappers_in(model):
+    if any(each._post_accumulate_grad_hooks for each in model.parameters()):
+        yield "register_post_accumulate_grad_hook", "it would take a part's gradient for the whole"
+    wrappers = wrappers_in(model)
+    for wrapper in wrappers:
         yield from _ddp_obstacles(wrapper)
-    if len(wrappers_in(model)) > 1:
+    if len(wrappers) > 1:
         yield "several DistributedDataParallel wrappers", "it averages over one process group"
 
 

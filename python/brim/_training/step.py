@@ -54,7 +54,7 @@ class Stepper:
                 with ranks.apart():
                     loss = self._run(model, batches, gradients, scaler)
                 ranks.prepare_average(gradients)
-            except Exception as error:  # noqa: BLE001
+            except Exception as error:  # noqa: BLE001 - `ranks.sum` raises it
                 failure = error
                 gradients.roll_back()
                 if _failures.is_out_of_memory(error):
@@ -72,9 +72,9 @@ class Stepper:
     ) -> float:
         gradients.set_aside(model.parameters())
         gradients.allocate(leaf for each in self._expected if (leaf := each()) is not None)
-        if scaler is not None:
+        if scaler is not None and (parameter := next(model.parameters(), None)) is not None:
             # A scaler cannot step until it has scaled, and this rank may have no examples.
-            scaler.scale(next(model.parameters()).new_zeros(()))
+            scaler.scale(parameter.new_zeros(()))
         batch_norms = models.batch_norms_in(model)
         lengths = [batch.lengths for batch in batches]
         parts = _core.Parts(lengths, in_pairs=bool(batch_norms))

@@ -85,11 +85,16 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         batch = self._batch(inputs, items)
         loss = self._loss_of(model, batch)
         share = self._known_shares().of(batch, loss)
-        spans_the_step = self.compute_loss_func is not None or (
-            self.model_accepts_loss_kwargs and items is not None
-        )
-        batches = 1 if spans_the_step else getattr(self, "current_gradient_accumulation_steps", 1)
-        return step.Batch(batch.lengths, loss, lambda indices: share(indices) / batches)
+        batches = getattr(self, "current_gradient_accumulation_steps", 1)
+        divisor = 1 if self._loss_spans_the_step(items) else batches
+        return step.Batch(batch.lengths, loss, lambda indices: share(indices) / divisor)
+
+    def _loss_spans_the_step(self, items: Any) -> bool:
+        """Whether a batch's loss is already its share of all the batches that are accumulated."""
+        if (declared := getattr(self, "loss_is_scaled_for_ga", None)) is not None:
+            return bool(declared)
+        is_told_the_count = self.model_accepts_loss_kwargs and items is not None
+        return is_told_the_count or self.compute_loss_func is not None
 
     def _loss_of(self, model: Any, batch: TrainerBatch) -> Loss:
         def loss(indices: list[int]) -> Any:

@@ -1,22 +1,29 @@
 """Memory phases and peaks for Lightning."""
 
+import importlib
 import sys
+from importlib.util import find_spec
 from typing import Any
 
 import torch
 
 from ._watch import Watch
 
-# The library goes by two names, and each accepts only callbacks that derive from its own.
-if "pytorch_lightning" in sys.modules and "lightning" not in sys.modules:
-    from pytorch_lightning import Callback
-else:
-    from lightning.pytorch import Callback  # type: ignore[no-redef]
-
 __all__ = ["MemoryCallback"]
 
 
-class MemoryCallback(Callback):
+def _callback_classes() -> list[type]:
+    """The library goes by two names, and each accepts only callbacks that derive from its own.
+
+    Where neither has been imported yet, there is no telling which will be.
+    """
+    names = ["lightning.pytorch", "pytorch_lightning"]
+    imported = [name for name in names if name in sys.modules]
+    installed = [name for name in names if find_spec(name.partition(".")[0])]
+    return [importlib.import_module(name).Callback for name in imported or installed or names]
+
+
+class MemoryCallback(*_callback_classes()):  # type: ignore[misc]
     """Logs each device's peak memory, and names the phases of any recording.
 
     ``memory_peak/cuda:0`` and the like, in bytes since the last entry, go to the loggers and to

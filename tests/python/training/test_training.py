@@ -31,6 +31,10 @@ def test_gradients_the_trainer_and_the_callbacks_in_one_process(tmp_path):
     assert "check_the_callback_names_phases_and_logs_peaks" in done
 
 
+def test_the_trainer_refuses_what_it_cannot_split(tmp_path):
+    assert checks_run_by("trainer_refusals.py", tmp_path) == checks_in("trainer_refusals.py")
+
+
 def test_gradients_and_the_trainer_on_two_ranks_that_split_differently(tmp_path):
     programs = ["two_ranks.py", "trainer_on_host.py"]
     done = checks_run_by("torchrun.py", "in_turn.py", tmp_path, *programs)

@@ -220,22 +220,47 @@ def check_autocast_and_a_scaler():
 
 def check_bad_arguments_are_named():
     model, x = nn.Linear(2, 2), torch.ones(3, 2)
-    backward = brim.Accumulator(model).backward
-    with raises(TypeError, "torch.nn.Module"):
-        brim.Accumulator(model.parameters())
-    with raises(ValueError, "SyncBatchNorm"):
-        brim.Accumulator(nn.Sequential(nn.SyncBatchNorm(2)))
-    with raises(TypeError, "Got shape (1, 2)"):
-        backward(x, model)
-    with raises(TypeError, "Got 0.5"):
-        backward(x, lambda part: 0.5)
-    with raises(TypeError, "Got generator"):
-        backward((row for row in x), model)
-    with raises(ValueError, "first dimensions are [2, 3]"):
-        backward({"x": x, "y": x.T}, model)
-    with raises(ValueError, "example 0's is -1"):
-        brim.Accumulator(model, weight=lambda _: -1).backward(x, model)
+    for options, kind, words in [
+        ({"model": model.parameters()}, TypeError, "torch.nn.Module"),
+        ({"length": 5}, TypeError, "length must be a function"),
+        ({"length": lambda _: -1}, ValueError, "length"),
+        ({"length": lambda _: math.nan}, TypeError, "what `length` returns"),
+        ({"weight": lambda _: -1}, ValueError, "example 0's is -1"),
+        ({"weight": lambda _: math.nan}, ValueError, "example 0's is nan"),
+        ({"weight": lambda _: "3"}, TypeError, "what `weight` returns"),
+        ({"weight": lambda row: row}, TypeError, "what `weight` returns"),
+        ({"scaler": 1024}, TypeError, "GradScaler"),
+        *[({"budget": each}, ValueError, "budget") for each in (0, -1, math.nan, 1.5)],
+        ({"examples": (row for row in x)}, TypeError, "Got generator"),
+        ({"examples": "text"}, TypeError, "Got str"),
+        ({"examples": {}}, ValueError, "it has none"),
+        ({"examples": {"x": x, "y": x.T}}, ValueError, "first dimensions are [2, 3]"),
+        ({"loss_fn": None}, TypeError, "loss_fn must be a function"),
+        ({"loss_fn": model}, TypeError, "Got shape (1, 2)"),
+        ({"loss_fn": lambda part: 0.5}, TypeError, "Got 0.5"),
+    ]:
+        call = options.pop("examples", x), options.pop("loss_fn", lambda part: model(part).mean())
+        with raises(kind, words):
+            brim.Accumulator(**{"model": model, **options}).backward(*call)
     assert model.weight.grad is None
+    assert math.isnan(brim.Accumulator(model).backward(x[:0], model))
+
+
+def check_what_cannot_be_split_is_refused_by_name():
+    class DeepSpeedEngine(nn.Module):
+        """brim knows the real one, which is a Module too, by its name alone."""
+
+    stepping = nn.Linear(2, 2)
+    hook = stepping.bias.register_post_accumulate_grad_hook(lambda each: each.sub_(each.grad))
+    for model, name in [
+        (nn.Sequential(nn.SyncBatchNorm(2)), "SyncBatchNorm"),
+        (type("PipelineEngine", (DeepSpeedEngine,), {})(), "DeepSpeed"),
+        (stepping, "register_post_accumulate_grad_hook"),
+    ]:
+        with raises(ValueError, f"under {name}"):
+            brim.Accumulator(model)
+    hook.remove()
+    brim.Accumulator(stepping)
 
 
 run_checks(globals())

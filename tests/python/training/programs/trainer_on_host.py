@@ -66,10 +66,11 @@ def results(trainer):
     return logs, trainer.model.state_dict(), outputs
 
 
-def against_stock(*arguments, where="backward", tolerance=2e-5, **options):
-    expected = results(make(hf.Trainer, *arguments, **options))
+def against_stock(*arguments, where="backward", tolerance=2e-5, stock=hf.Trainer, **options):
+    expected = results(make(stock, *arguments, **options))
     spike = Spike(where, lambda rows: RANK == 0 and rows > 5)
-    trainer = make(Trainer, *arguments, spike=spike, **options)
+    kind = Trainer if stock is hf.Trainer else type("Mine", (Trainer, stock), {})
+    trainer = make(kind, *arguments, spike=spike, **options)
     with room(1024):
         assert_same(results(trainer), expected, tolerance)
     assert bool(spike.failures) == (RANK == 0)
@@ -196,6 +197,12 @@ if IS_ALONE:
             return outputs.logits[labels != -100].square().sum() / 100
 
         against_stock(llama, per_token, extras={"compute_loss_func": loss})
+
+    def check_a_subclass_that_says_whether_its_loss_spans_the_step():
+        classifier = lambda: bert(hf.BertForSequenceClassification), per_sentence
+        for is_scaled, setting in (False, (llama, per_token)), (True, classifier):
+            stock = type("Declaring", (hf.Trainer,), {"loss_is_scaled_for_ga": is_scaled})
+            against_stock(*setting, stock=stock, gradient_accumulation_steps=2, max_steps=1)
 
     def check_class_weights_warn_only_when_the_batch_is_split():
         def loss(outputs, labels, num_items_in_batch):
