@@ -1,10 +1,12 @@
 """A Ray Data stage whose workers each size their batches for their own device."""
 
+import inspect
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy
-from ray.data import Dataset
+from ray.data import ActorPoolStrategy, Dataset, TaskPoolStrategy
 
 from .. import _results
 from .._arguments import Budget, as_int, require_callable
@@ -47,13 +49,10 @@ def map_batches(
     """
     if not isinstance(dataset, Dataset):
         raise TypeError(f"dataset must be a ray.data.Dataset, got {type(dataset).__name__}")
-    if "batch_size" in options:
-        raise TypeError("brim chooses the batch size. To limit it, give max_batch_size.")
-    if options.pop("batch_format", "numpy") not in ("numpy", "default"):
-        raise ValueError("fn is given a dict of NumPy columns, so leave batch_format out")
     if as_int(window, "window") < 1:
         raise ValueError(f"window must be at least 1, got {window}")
-    require_callable(fn, "fn")
+    _require_plain(fn)
+    options = _for_actors(fn, options)
     _Job(fn, length, None, budget, None, max_batch_size, on_error)  # fails here, not on a worker
 
     class Stage:
@@ -71,7 +70,28 @@ def map_batches(
             return self._worker.run(columns, arguments, keywords)
 
     Stage.__name__ = getattr(fn, "__name__", type(fn).__name__)  # Ray's name for the stage
-    return dataset.map_batches(Stage, batch_size=window, batch_format="numpy", **options)
+    return dataset.map_batches(Stage, batch_size=window, **options)
+
+
+def _require_plain(fn: Any) -> None:
+    require_callable(fn, "fn")
+    kinds = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
+    if any(is_kind(each) for is_kind in kinds for each in (fn, fn.__call__)):
+        raise TypeError("fn may be run again, so it must return its columns: no async def or yield")
+
+
+def _for_actors(fn: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """A function runs on actors too, so that a worker keeps what it has measured."""
+    if "batch_size" in options:
+        raise TypeError("brim chooses the batch size. To limit it, give max_batch_size.")
+    if options.get("batch_format", "numpy") not in ("numpy", "default"):
+        raise ValueError("fn is given a dict of NumPy columns, so leave batch_format out")
+    for name in "fn_constructor_args", "fn_constructor_kwargs":
+        if options.get(name) and not isinstance(fn, type):
+            raise TypeError(f"{name} is for a class, and fn is not one. Use fn_args or fn_kwargs.")
+    if isinstance(tasks := options.get("compute"), TaskPoolStrategy):
+        options = options | {"compute": ActorPoolStrategy(min_size=1, max_size=tasks.size)}
+    return options | {"batch_format": "numpy"}
 
 
 class _Worker:
@@ -87,6 +107,7 @@ class _Worker:
         on_error: Callable[[_Row, Exception], _Row] | None,
     ) -> None:
         self._fn = fn
+        self._turn = threading.Lock()  # Ray can call one actor from several threads.
         self._columns: _Row = {}
         self._extras: tuple[tuple[Any, ...], _Row] = (), {}
         self._job = _Job(
@@ -100,12 +121,13 @@ class _Worker:
         )
 
     def run(self, columns: _Row, arguments: tuple[Any, ...], keywords: _Row) -> _Row:
-        self._columns, self._extras = columns, (arguments, keywords)
         count = len(next(iter(columns.values()), ()))
-        try:
-            return _as_columns(list(self._job.run(iter(range(count)), None, None, False)))
-        finally:
-            self._columns = {}
+        with self._turn:
+            self._columns, self._extras = columns, (arguments, keywords)
+            try:
+                return _as_columns(list(self._job.run(iter(range(count)), None, None, False)))
+            finally:
+                self._columns = {}
 
     def _at(self, places: int | list[int]) -> _Row:
         return {name: column[places] for name, column in self._columns.items()}
@@ -113,8 +135,8 @@ class _Worker:
     def _call(self, places: list[int]) -> list[_Row]:
         arguments, keywords = self._extras
         output = self._fn(self._at(places), *arguments, **keywords)
-        if not isinstance(output, Mapping):
-            raise WrongResults(f"fn must return a dict of columns, got {type(output).__name__}")
+        if not isinstance(output, Mapping) or not output:
+            raise WrongResults(f"fn must return a dict of columns, got {output!r:.60}")
         columns = [_results.split(column, len(places)) for column in output.values()]
         return [dict(zip(output, row, strict=True)) for row in zip(*columns, strict=True)]
 
@@ -130,6 +152,12 @@ def _as_columns(rows: list[_Row]) -> _Row:
 def _as_column(values: list[Any]) -> Any:
     """Ray would store a list of NumPy scalars or of tensors with another type, or as objects."""
     if not all(hasattr(value, "__array__") for value in values):
-        return [numpy.asarray(v).tolist() if hasattr(v, "__array__") else v for v in values]
-    arrays = [numpy.asarray(value) for value in values]
+        return [_as_array(v).tolist() if hasattr(v, "__array__") else v for v in values]
+    arrays = [_as_array(value) for value in values]
     return numpy.stack(arrays) if len({array.shape for array in arrays}) == 1 else arrays
+
+
+def _as_array(value: Any) -> Any:
+    """Neither NumPy nor Arrow has PyTorch's bfloat16. float32 holds it exactly."""
+    is_bfloat16 = str(getattr(value, "dtype", None)) == "torch.bfloat16"
+    return numpy.asarray(value.float() if is_bfloat16 else value)

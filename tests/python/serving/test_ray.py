@@ -28,7 +28,7 @@ def test_the_data_stage_matches_one_process_though_a_worker_is_killed(tmp_path):
         run(sys.executable, script, tmp_path, env=ON_THE_HOST).stdout.splitlines()[-1]
     )
     assert result["killed"]
-    assert result["ids"] == list(range(192))
+    assert result["ids"] == result["halves"] == list(range(192))
     assert result["dtype"] == "float32"
     assert result["error"] < 1e-5 < 1e-3 < result["nearest"]  # so no two could have been swapped
     small, large = result["largest"]  # MiB, against a quarter of 200 and of 800

@@ -80,7 +80,7 @@ class Unlike(Embed):
             print(size >> 20, file=calls)  # before it can fail
         scratch = np.ones(size, np.uint8)  # noqa: F841
         time.sleep(0.5)  # As on a GPU, a larger batch is quicker, so only memory limits it.
-        return super().__call__(batch)
+        return {**super().__call__(batch), "half": torch.tensor(batch["id"]).bfloat16()}
 
     def wait_for(self, name):
         """So that one worker cannot finish everything while the other is starting."""
@@ -105,6 +105,7 @@ def embed_on_two_workers(folder):
     right = Embed()({"text": texts})["vector"].cpu().numpy()
     return {
         "ids": sorted(int(row["id"]) for row in found),
+        "halves": sorted(row["half"] for row in found),
         "dtype": str(found[0]["vector"].dtype),
         "error": max(float(np.abs(row["vector"] - right[row["id"]]).max()) for row in found),
         "nearest": float((np.abs(right[:, None] - right).max(axis=2) + np.eye(ROWS)).min()),
@@ -120,21 +121,59 @@ def count_up(batch, start):
     return {**batch, "up": [np.arange(start, n) for n in batch["id"]]}
 
 
-def run_a_function_with_a_bad_row():
-    numbers = ray.data.range(8, override_num_blocks=1)
-    for options, words in [({"batch_size": 8}, "max_batch_size"), ({"budget": 1}, "1 bytes")]:
+def pass_bad_arguments():
+    def generator(batch):
+        yield batch
+
+    class Waiting:
+        async def __call__(self, batch):
+            return batch
+
+    usual = {"dataset": ray.data.range(8), "fn": count_up}
+    for options, words in [
+        ({"dataset": [1]}, "ray.data.Dataset"),
+        ({"fn": None}, "fn must be a function"),
+        ({"fn": generator}, "must return its columns"),
+        ({"fn": Waiting}, "must return its columns"),
+        ({"fn_constructor_args": [1]}, "is for a class"),
+        ({"length": 5}, "length must be a function"),
+        ({"batch_size": 8}, "max_batch_size"),
+        ({"batch_format": "pandas"}, "NumPy columns"),
+        ({"budget": 1}, "1 bytes"),
+        ({"budget": float("nan")}, "budget"),
+        ({"max_batch_size": 0}, "max_batch_size"),
+        ({"window": -1}, "window"),
+    ]:
         with pytest.raises((TypeError, ValueError), match=words):
-            map_batches(numbers, count_up, **options)
+            map_batches(**usual | options)
+
+
+def run_an_actor_on_several_threads():
+    def slowly(batch):
+        time.sleep(0.1)
+        return batch
+
+    threads = {"max_concurrent_calls_per_actor": 4, "enable_true_multi_threading": True}
+    compute = ray.data.ActorPoolStrategy(size=1, **threads)
+    numbers = ray.data.range(32, override_num_blocks=8)
+    found = map_batches(numbers, slowly, window=4, max_batch_size=1, compute=compute).take_all()
+    assert sorted(row["id"] for row in found) == list(range(32))
+
+
+def run_a_function_with_a_bad_row():
     found = map_batches(
-        numbers,
+        ray.data.range(8, override_num_blocks=1),
         count_up,
         max_batch_size=3,
         on_error=lambda row, error: {**row, "error": str(error)},
         fn_kwargs={"start": 4},
+        compute=ray.data.TaskPoolStrategy(size=1),
     ).take_all()
     return [[row["id"], row["up"], row["error"]] for row in found]
 
 
 with local_ray(num_cpus=3):
+    pass_bad_arguments()
+    run_an_actor_on_several_threads()
     result = embed_on_two_workers(Path(sys.argv[1])) | {"rows": run_a_function_with_a_bad_row()}
 print(json.dumps(result, default=lambda value: value.tolist()))
