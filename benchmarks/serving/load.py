@@ -36,6 +36,8 @@ def measure(name: str, requests: list[Request]) -> dict[str, float]:
             rights, latencies = zip(*clients.map(timed, requests), strict=True)
         seconds = time.perf_counter() - began
         after = server.counters.remote().result()
+        most_of_the_longest = max(size for size, length in after["shapes"] if length == LONGEST)
+        share = server.share_of_budget.remote(most_of_the_longest).result()
         if server.a_whole_burst_fits.remote().result():
             sys.exit("The memory limit is too loose to show whether batches are sized.")
     finally:
@@ -50,7 +52,8 @@ def measure(name: str, requests: list[Request]) -> dict[str, float]:
         "99th percentile, s": statistics.quantiles(latencies, n=100)[98],
         "mean batch": len(rights) / len(shapes),
         "safe size": before["safe size"],
-        "most of the longest": max(size for size, length in shapes if length == LONGEST),
+        "most of the longest": most_of_the_longest,
+        "their cost/budget": share,
         "most of any": max(size for size, _ in shapes),
         "padded/real tokens": sum(size * length for size, length in shapes) / tokens,
         "out of memory": after["failures"],

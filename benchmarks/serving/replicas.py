@@ -17,6 +17,10 @@ HEADROOM = 128 << 20
 BUDGET = 32 << 20
 
 
+def status(field: str) -> int:
+    return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) << 10
+
+
 class Limited(Entities):
     def __init__(self) -> None:
         super().__init__(LONGEST, BUDGET)
@@ -24,8 +28,7 @@ class Limited(Entities):
     def start(self, budget: float | str) -> None:
         self.tagger.label([[0] * LONGEST])
         brim.free_memory()
-        held_kib = int(Path("/proc/self/status").read_text().split("VmData:")[1].split()[0])
-        limit = (held_kib << 10) + HEADROOM
+        limit = status("VmData") + HEADROOM
         resource.setrlimit(resource.RLIMIT_DATA, (limit, resource.RLIM_INFINITY))
 
         self.shapes: list[tuple[int, int]] = []
@@ -49,6 +52,21 @@ class Limited(Entities):
             "cpu": time.process_time(),
             "safe size": self.profile.batch_size(LONGEST),
         }
+
+    async def share_of_budget(self, size: int) -> float:
+        """What so many of the longest requests cost, by the kernel's count and not the profile's.
+
+        Ray's threads allocate beside the model, so this is the lesser of two readings.
+        """
+        costs = []
+        for _ in range(2):
+            brim.free_memory()
+            Path("/proc/self/clear_refs").write_text("5")
+            before = status("VmRSS")
+            with brim._core.SteadyHeap():  # as the Batcher runs a batch that is near its budget
+                self.unwatched([[0] * LONGEST] * size)
+            costs.append(status("VmHWM") - before)
+        return min(costs) / BUDGET
 
     async def a_whole_burst_fits(self) -> bool:
         try:

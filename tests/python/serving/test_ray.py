@@ -17,8 +17,8 @@ def test_the_serve_example_answers_64_clients_rightly_under_a_memory_limit():
     done = run(sys.executable, benchmark, *options, env=ON_THE_HOST)
     result = json.loads(done.stdout.splitlines()[-1])
     assert (result["requests"], result["wrong or lost"], result["out of memory"]) == (128, 0, 0)
-    # They come in bursts of 32. Real batches refine the profile, so they may pass the safe size.
-    assert 1 < result["most of the longest"] <= 16
+    assert result["most of the longest"] > 1
+    assert 0.25 < result["their cost/budget"] <= 1
     assert result["most of any"] > result["safe size"]
 
 
