@@ -47,8 +47,8 @@ std::vector<Complaint> complaints_in(std::string_view output) {
   const bool launched = std::ranges::any_of(all, starts_launchers_report);
   const Lines lines = launched ? Lines{all} : last(all, lines_searched);
   std::vector<Complaint> complaints;
-  for (auto each = lines.rbegin(); each != lines.rend(); ++each) {
-    const std::string_view line = trim(without_rank(as_last_drawn(*each)));
+  for (const std::string_view each : lines) {
+    const std::string_view line = trim(without_rank(as_last_drawn(each)));
     const std::string_view type = exception_type(line);
     const Failure failure = classify_failure(type, line);
     if (!failure.is_out_of_memory() && failure.kind != FailureKind::too_large) continue;
@@ -56,6 +56,7 @@ std::vector<Complaint> complaints_in(std::string_view output) {
                           .kind = failure.kind,
                           .raised = type.ends_with("Error") || type == "what()"});
   }
+  std::ranges::reverse(complaints);
   return complaints;
 }
 
