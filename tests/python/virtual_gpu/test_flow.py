@@ -3,6 +3,7 @@
 import runpy
 import sys
 import textwrap
+from types import SimpleNamespace
 
 import pytest
 
@@ -63,13 +64,14 @@ NEEDS_TRUE = {
 }
 
 
-def reading_node(tmp_path, body, truth=False):
+def reading_node(tmp_path, body, truth=False, columns=True):
     """Run the body of a function. Return the node that calls `read` or tests `flag`."""
     nodes = []
 
     def read(*_):
         frame = sys._getframe(1)
-        nodes.append(tree.expression_at(frame.f_code, frame.f_lasti, frame.f_lineno))
+        code = frame.f_code if columns else SimpleNamespace(co_filename=frame.f_code.co_filename)
+        nodes.append(tree.expression_at(code, frame.f_lasti, frame.f_lineno, "read"))
         return truth
 
     class Anything:
@@ -93,8 +95,9 @@ def test_keeping_records_is_harmless(tmp_path, body):
 
 
 @pytest.mark.parametrize(("body", "how"), STEERING.items())
-def test_steering_is_noticed(tmp_path, body, how):
-    assert how in flow.follow(reading_node(tmp_path, body)).doubt
+@pytest.mark.parametrize("columns", [True, False], ids=["", "as in Python 3.10"])
+def test_steering_is_noticed(tmp_path, body, how, columns):
+    assert how in flow.follow(reading_node(tmp_path, body, columns=columns)).doubt
 
 
 def test_a_returned_value_is_left_for_the_caller(tmp_path):

@@ -25,19 +25,19 @@ def judge(collective: str) -> None:
     frame = sys._getframe()
     while frame.f_back is not None and module_of(frame).startswith(_IN_BETWEEN):
         frame = frame.f_back
-    fate = _fate(frame)
-    doubt = reads.doubt_from(frame.f_back, made_here=False) if fate.returned else fate.doubt
+    fate = _fate(frame, collective)
+    doubt = reads.doubt_from(frame.f_back, frame.f_code.co_name) if fate.returned else fate.doubt
     if doubt is not None:
         subject = f"a value that {collective}() was to bring from the other ranks"
         reason = doubt.replace("a value read from the card", subject)
         card.doubt(reason)
 
 
-def _fate(frame: FrameType) -> flow.Fate:
+def _fate(frame: FrameType, collective: str) -> flow.Fate:
     known = known_reads.look_up(module_of(frame), frame.f_code.co_name)
     if known is not None:
         return flow.Fate(returned=known is known_reads.PASSED_ON)
-    output = output_of(expression_at(frame.f_code, frame.f_lasti, frame.f_lineno))
+    output = output_of(expression_at(frame.f_code, frame.f_lasti, frame.f_lineno, collective))
     if output is None:
         return flow.Fate("a value read from the card cannot be followed")
     fates = [flow.follow(use) for use in uses_of(output) if use is not output]

@@ -46,11 +46,14 @@ def _nodes_by_end(file: str) -> dict[tuple[int | None, int | None], list[ast.exp
     return ending
 
 
-def expression_at(code: CodeType, instruction: int, line: int) -> ast.AST | None:
-    """The expression that the instruction at that offset is evaluating or testing."""
+def expression_at(code: CodeType, instruction: int, line: int, callee: str = "") -> ast.AST | None:
+    """The expression that the instruction at that offset is evaluating or testing.
+
+    `callee` names the Python function that it is calling, if it is.
+    """
     nodes = nodes_of(code.co_filename)
     if not hasattr(code, "co_positions"):
-        return _guess_on_line(nodes, line)
+        return _guess_on_line(nodes, line, callee)
     _, last_line, _, end = position = next(
         itertools.islice(code.co_positions(), instruction // 2, None)
     )
@@ -59,7 +62,7 @@ def expression_at(code: CodeType, instruction: int, line: int) -> ast.AST | None
     exact = [node for node in ending if (node.lineno, node.col_offset) == position[::2]]
     calls = [node for node in ending if isinstance(node, ast.Call)]
     if not exact and not calls:  # torch.compile rewrites code, and keeps only its lines.
-        return _guess_on_line(nodes, line)
+        return _guess_on_line(nodes, line, callee)
     found = (exact or calls)[-1]
     if isinstance(found, ast.If | ast.While | ast.IfExp | ast.Assert):
         return found.test
@@ -68,10 +71,12 @@ def expression_at(code: CodeType, instruction: int, line: int) -> ast.AST | None
     return found.value if isinstance(found, ast.AugAssign) else found
 
 
-def _guess_on_line(nodes: list[ast.expr | ast.stmt], line: int) -> ast.AST | None:
+def _guess_on_line(nodes: list[ast.expr | ast.stmt], line: int, callee: str) -> ast.AST | None:
     """The likeliest expression, where only the line is known, as before Python 3.11."""
     on_line = [n for n in nodes if isinstance(n, ast.expr) and line in (n.lineno, n.end_lineno)]
     calls = [node for node in on_line if isinstance(node, ast.Call)]
+    if callee and calls:  # Or else the innermost, whose value passes through the others.
+        return next((call for call in calls if name_of(call) == callee), calls[-1])
     readers = ("item", "tolist", "cpu", "float", "int")
     explicit = [call for call in calls if name_of(call) in readers]
     return (explicit or calls or on_line or [None])[0]

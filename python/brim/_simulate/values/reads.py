@@ -65,12 +65,15 @@ def _stop() -> None:
     _must_be_true.cache_clear()
 
 
-def doubt_from(frame: FrameType | None, made_here: bool = True) -> str | None:
-    """How the value may change the program's memory, following it out through each return."""
+def doubt_from(frame: FrameType | None, callee: str = "") -> str | None:
+    """How the value may change the program's memory, following it out through each return.
+
+    The value was read in `frame` itself, or else was returned to it by the function `callee`.
+    """
     while frame is not None:
         known = known_reads.look_up(module_of(frame), frame.f_code.co_name)
         if known is None:
-            fate = _fate(frame.f_code, frame.f_lasti, frame.f_lineno, made_here)
+            fate = _fate(frame.f_code, frame.f_lasti, frame.f_lineno, callee)
             if fate.doubt is not None:
                 return fate.doubt + _within(frame)
             if not fate.returned:
@@ -79,7 +82,7 @@ def doubt_from(frame: FrameType | None, made_here: bool = True) -> str | None:
             if known:
                 card.assume(known)
             return None
-        frame, made_here = frame.f_back, False
+        callee, frame = frame.f_code.co_name, frame.f_back
     return None
 
 
@@ -88,14 +91,14 @@ def _within(frame: FrameType) -> str:
 
 
 @functools.cache
-def _fate(code: CodeType, instruction: int, line: int, made_here: bool) -> flow.Fate:
-    node = expression_at(code, instruction, line)
+def _fate(code: CodeType, instruction: int, line: int, callee: str) -> flow.Fate:
+    node = expression_at(code, instruction, line, callee)
     if node is None:
         return flow.Fate("a value is read from the card by code whose source is not at hand")
     operator = called_name(node)
-    if made_here and _is_calling(code, instruction) and operator not in known_reads.PLAIN_CALLS:
+    if not callee and _is_calling(code, instruction) and operator not in known_reads.PLAIN_CALLS:
         return flow.Fate(f"{operator}() acts on values that it reads from the card")
-    if made_here and flow.slices_by_a_variable(node):
+    if not callee and flow.slices_by_a_variable(node):
         return flow.Fate(flow.SIZE)
     fate = flow.follow(node)
     return flow.Fate(fate.doubt + collectives.origin_of(node)) if fate.doubt else fate
