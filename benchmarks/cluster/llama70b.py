@@ -1,19 +1,12 @@
 """A full fine-tune of Llama 3 70B under FSDP2: bfloat16 over float32 weights, with AdamW."""
 
-import json
 import os
-import re
-from pathlib import Path
 
 import torch
 import torch.distributed as dist
+from resting import print_figures
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from transformers import LlamaConfig, LlamaForCausalLM
-
-
-def host_peak(pid: int) -> int:
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
-
 
 dist.init_process_group("nccl")
 torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
@@ -39,8 +32,5 @@ for _ in range(3):
     model(tokens, labels=tokens).loss.backward()
     optimizer.step()
     optimizer.zero_grad()
-host = host_peak(os.getpid()) + host_peak(os.getppid())  # torchrun's too
-print(
-    json.dumps({"parameters": parameters, "resting": torch.cuda.memory_allocated(), "host": host})
-)
+print_figures(parameters)
 dist.destroy_process_group()

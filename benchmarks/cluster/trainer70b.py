@@ -1,17 +1,8 @@
 """A full fine-tune of Llama 3 70B from the Hub, with the Trainer, FSDP2 and a checkpoint."""
 
-import json
-import os
-import re
-from pathlib import Path
-
 import torch
+from resting import print_figures
 from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
-
-
-def host_peak(pid: int) -> int:
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
-
 
 settings = TrainingArguments(
     "out",
@@ -28,7 +19,4 @@ parameters = model.num_parameters()
 texts = [{"input_ids": each, "labels": each} for each in torch.randint(128256, (192, 4096))]
 trainer = Trainer(model, settings, train_dataset=texts)
 trainer.train()
-host = host_peak(os.getpid()) + host_peak(os.getppid())  # torchrun's too
-print(
-    json.dumps({"parameters": parameters, "resting": torch.cuda.memory_allocated(), "host": host})
-)
+print_figures(parameters)

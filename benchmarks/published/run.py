@@ -48,7 +48,7 @@ def measure(case: Case) -> float:
         text=True,
         check=False,
     )
-    if not done.stdout:
+    if done.returncode != 0:
         sys.exit(f"{case.command} failed:\n{done.stderr}")
     return float(done.stdout)
 
