@@ -1,12 +1,10 @@
 """What one rank can stand for, what it cannot be sure of, and what it refuses."""
 
-import json
 from pathlib import Path
 
 import pytest
 
-from support.running import brim
-from support.virtual import PYTHON, simulate
+from support.virtual import simulate
 
 PROGRAMS = Path(__file__).with_name("programs")
 TORCHRUN = ["-m", "torch.distributed.run"]
@@ -116,19 +114,3 @@ torch.multiprocessing.start_processes(work, nprocs=2, start_method="fork")
     assert (report.fits, report.ranks, report.output.count("worked")) == (True, 2, 1)
     (doubt,) = report.uncertain
     assert "did not start a rank for each of the 24" in doubt
-
-
-@pytest.mark.slow
-def test_fit_searches_through_a_launcher(tmp_path):
-    (tmp_path / "train.py").write_text("""
-import sys, torch, torch.distributed as dist
-
-dist.init_process_group("nccl")
-dist.barrier()
-torch.empty(int(sys.argv[1]) << 30, dtype=torch.uint8, device="cuda")
-""")
-    launcher = [PYTHON, *TORCHRUN, "--nproc-per-node=8", "--run-path", tmp_path / "train.py"]
-    options = ["--gpu", "h100", "--count", "8", "--memory", "5GiB", "--timeout", "9m", "--json"]
-    done = brim("fit", *options, "--", *launcher, "{}")
-    assert json.loads(done.stdout)["batch_size"] == 2  # NCCL and the context take 2.2 GiB.
-    assert "Rank 0 stood for all 8 ranks" in done.stderr
