@@ -41,6 +41,7 @@ class Governor {
   [[nodiscard]] std::int64_t adjust(std::int64_t batch_size);
 
  private:
+  [[nodiscard]] Bytes next_peak_at_most(std::int64_t batch_size, Bytes peak);
   [[nodiscard]] std::int64_t aimed_size(std::int64_t batch_size, Bytes peak) const;
   [[nodiscard]] std::int64_t shrunk(std::int64_t batch_size, Bytes peak);
   [[nodiscard]] std::int64_t grown(std::int64_t batch_size, Bytes peak);
@@ -50,6 +51,7 @@ class Governor {
   std::optional<Reading> worst_;      ///< Of the readings since the last `adjust`.
   std::optional<Bytes> held_before_;  ///< At the last `adjust`, if that changed the size.
   bool has_adjusted_ = false;
+  Bytes per_item_;              ///< Of the last batch whose cost showed.
   std::int64_t too_large_ = 0;  ///< The last size that went over `high`.
   Bytes room_then_;
   std::int64_t held_back_ = 0;  ///< Adjustments since then that had room to grow.

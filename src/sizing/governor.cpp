@@ -44,11 +44,7 @@ std::int64_t Governor::adjust(std::int64_t batch_size) {
   // The first peak at a new size may include a batch of the old one, which the next will not.
   const Bytes to_come = held_before_ && worst_->held ? *worst_->held - *held_before_ : Bytes{};
   const Bytes peak = worst_->peak + to_come;
-  Bytes at_most = *worst_->at_most + to_come;
-  // The first batch of all had none before it to overlap with, and the second may.
-  if (!std::exchange(has_adjusted_, true) && worst_->held) {
-    at_most += std::max(Bytes{}, *worst_->held - worst_->resting);
-  }
+  const Bytes at_most = next_peak_at_most(batch_size, *worst_->at_most + to_come);
 
   std::int64_t size = batch_size;
   if (should_shrink() && peak / worst_->capacity > high_) {
@@ -60,6 +56,18 @@ std::int64_t Governor::adjust(std::int64_t batch_size) {
   held_before_ = size == batch_size ? std::nullopt : worst_->held;
   worst_.reset();
   return size;
+}
+
+Bytes Governor::next_peak_at_most(std::int64_t batch_size, Bytes peak) {
+  const Bytes resting = worst_->resting;
+  const auto items = static_cast<double>(batch_size);
+  const bool is_first = !std::exchange(has_adjusted_, true);
+  // The first batch of all had none before it to overlap with, and the second may.
+  if (is_first) peak += std::max(Bytes{}, worst_->held.value_or(resting) - resting);
+  if (peak > resting) per_item_ = (peak - resting) * (1 / items);
+  // Either no batch ran, or it was small enough to reuse pages that the heap had kept.
+  if (peak <= resting && !is_first) return resting + std::max(per_item_ * items, Bytes{1});
+  return peak;
 }
 
 /// Half way between the marks or, where the weights alone are past `low`, half way from them.

@@ -70,6 +70,18 @@ TEST_CASE("the governor grows again when a neighbour leaves") {
   CHECK(governor.adjust(shrunk) == 162);
 }
 
+TEST_CASE("a batch too small to show grows, and a step with no batch does not") {
+  Governor governor;
+  const auto step = [&](std::int64_t size, Bytes cost) {
+    governor.observe({100_MiB + cost, 100_MiB, 1_GiB});
+    return governor.adjust(size);
+  };
+  CHECK(step(8, {}) == 8);
+  CHECK(step(8, {}) == 16);
+  CHECK(step(16, 700_MiB) == 16);
+  CHECK(step(16, {}) == 16);
+}
+
 TEST_CASE("one spike does not hold the governor back for good") {
   Governor governor;
   std::int64_t size = 8;
