@@ -127,7 +127,7 @@ def _run(work: Callable[[], T], preparation: _core.Preparation) -> Finished[T] |
             if preparation.steady_heap:
                 stack.enter_context(_core.SteadyHeap())
             if preparation.growth_limit is not None:
-                stack.enter_context(_core.GrowthLimit(preparation.growth_limit))
+                stack.enter_context(frameworks.growth_limit(preparation.growth_limit))
             start = time.perf_counter()
             result = work()
             _synchronize()
