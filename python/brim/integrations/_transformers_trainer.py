@@ -91,8 +91,9 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     def _loss_spans_the_step(self, items: Any) -> bool:
         """Whether a batch's loss is already its share of all the batches that are accumulated."""
-        if (declared := getattr(self, "loss_is_scaled_for_ga", None)) is not None:
-            return bool(declared)
+        can_declare = hasattr(transformers.Trainer, "loss_is_scaled_for_ga")  # Newer versions do.
+        if can_declare and self.loss_is_scaled_for_ga is not None:
+            return bool(self.loss_is_scaled_for_ga)
         is_told_the_count = self.model_accepts_loss_kwargs and items is not None
         return is_told_the_count or self.compute_loss_func is not None
 
