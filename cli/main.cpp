@@ -15,15 +15,6 @@
 namespace brim::cli {
 namespace {
 
-/// CLI11 reads "[a,b]" as a list and drops the brackets, unless every character is doubled.
-void keep_brackets(std::string& word) {
-  if (CLI11_VERSION_MAJOR * 100 + CLI11_VERSION_MINOR < 204) return;
-  if (!word.starts_with('[') || !word.ends_with(']')) return;
-  std::string doubled;
-  for (const char c : word) doubled.append(2, c);
-  word = doubled;
-}
-
 /// The arguments in the reversed order that CLI11 takes, with `status` where none is named.
 std::vector<std::string> with_default_command(std::vector<std::string> arguments) {
   const auto is_for_status = [](std::string_view first) {
@@ -32,7 +23,6 @@ std::vector<std::string> with_default_command(std::vector<std::string> arguments
   if (arguments.empty() || is_for_status(arguments.front())) {
     arguments.insert(arguments.begin(), "status");
   }
-  std::ranges::for_each(arguments, keep_brackets);
   std::ranges::reverse(arguments);
   return arguments;
 }
