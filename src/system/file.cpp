@@ -24,19 +24,36 @@ std::optional<std::string> read_all(int descriptor, Bytes limit) {
   return data;
 }
 
-/// Returns the error number, or zero. The new file allows no more than `mode` does.
-int replace_file(const std::filesystem::path& path, std::string_view data, mode_t mode) {
+void require_written(bool written, const std::filesystem::path& path) {
+  if (const int cause = errno; !written) throw system_error("cannot write " + path.string(), cause);
+}
+
+void write_buffered(const Descriptor& file, const std::filesystem::path& path,
+                    const Writer& write) {
+  require_written(file.get() >= 0, path);
+  std::string buffer;
+  write([&](std::string_view text) {
+    buffer += text;
+    if (buffer.size() < 1 << 20) return;
+    require_written(write_all(file.get(), buffer), path);
+    buffer.clear();
+  });
+  require_written(write_all(file.get(), buffer), path);
+}
+
+/// `path` is the user's name for `target`. The new file allows no more than `mode` does.
+void replace_file(const std::filesystem::path& target, mode_t mode,
+                  const std::filesystem::path& path, const Writer& write) {
   const auto now = std::chrono::steady_clock::now().time_since_epoch().count();
-  const auto draft = path.parent_path() / fmt::format(".brim-{}-{}", ::gettid(), now);
+  const auto draft = target.parent_path() / fmt::format(".brim-{}-{}", ::gettid(), now);
   const Descriptor file{::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)};
-  if (!file) return errno;
-  if (write_all(file.get(), data) && ::fsync(file.get()) == 0 &&
-      ::rename(draft.c_str(), path.c_str()) == 0) {
-    return 0;
+  try {
+    write_buffered(file, path, write);
+    require_written(::fsync(file.get()) == 0 && ::rename(draft.c_str(), target.c_str()) == 0, path);
+  } catch (...) {
+    if (file) ::unlink(draft.c_str());
+    throw;
   }
-  const int cause = errno;
-  ::unlink(draft.c_str());
-  return cause;
 }
 
 }  // namespace
@@ -79,21 +96,22 @@ bool write_all(int descriptor, std::string_view data) {
   return true;
 }
 
-void write_atomically(const std::filesystem::path& path, std::string_view data) {
+void write_atomically(const std::filesystem::path& path, const Writer& write) {
   struct stat old{};
-  const bool exists = ::stat(path.c_str(), &old) == 0;
-  int cause = 0;
-  if (exists && !S_ISREG(old.st_mode)) {  // A pipe or a device must not become a file.
-    const Descriptor file{::open(path.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC)};
-    cause = file && write_all(file.get(), data) ? 0 : errno;
-  } else if (exists) {
+  if (::stat(path.c_str(), &old) != 0) {
+    replace_file(path, 0666, path, write);
+  } else if (S_ISREG(old.st_mode)) {
     std::error_code unresolved;
     const auto target = std::filesystem::canonical(path, unresolved);
-    cause = unresolved ? unresolved.value() : replace_file(target, data, old.st_mode & 0777);
-  } else {
-    cause = replace_file(path, data, 0666);
+    if (unresolved) throw system_error("cannot write " + path.string(), unresolved.value());
+    replace_file(target, old.st_mode & 0777, path, write);
+  } else {  // A pipe or a device must not become a file.
+    write_buffered(Descriptor{::open(path.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC)}, path, write);
   }
-  if (cause != 0) throw system_error("cannot write " + path.string(), cause);
+}
+
+void write_atomically(const std::filesystem::path& path, std::string_view data) {
+  write_atomically(path, [&](const Sink& sink) { sink(data); });
 }
 
 }  // namespace brim

@@ -3,6 +3,7 @@
 
 #include <cerrno>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -45,7 +46,13 @@ class Descriptor {
 /// Writes all of `data`. On failure returns false and leaves the cause in errno.
 [[nodiscard]] bool write_all(int descriptor, std::string_view data);
 
+/// Takes a file's contents, piece by piece.
+using Sink = std::function<void(std::string_view)>;
+using Writer = std::function<void(const Sink&)>;
+
 /// Replaces the file in one step, so that a reader or a crash sees the old or the new, whole.
+/// A link is followed.
+void write_atomically(const std::filesystem::path& path, const Writer& write);
 void write_atomically(const std::filesystem::path& path, std::string_view data);
 
 }  // namespace brim

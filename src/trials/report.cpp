@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "sizing/output.hpp"
 #include "text/printable.hpp"
 #include "text/table.hpp"
 #include "trials/advice.hpp"
-#include "trials/output.hpp"
 #include "trials/phrases.hpp"
 
 namespace brim::trials {

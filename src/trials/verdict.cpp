@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "trials/output.hpp"
+#include "sizing/output.hpp"
 #include "trials/phrases.hpp"
 
 namespace brim::trials {

@@ -5,7 +5,8 @@ if(NOT BRIM_FUZZ)
   return()
 endif()
 
-set(parts third_party/* units/* text/* system/file sizing/* recording/format/* recording/analysis/*
+set(parts third_party/* units/* text/* system/file devices/host devices/cgroup
+          devices/kernel_files sizing/* recording/format/* recording/analysis/*
           recording/logs/* recording/reports/rows recording/reports/tables)
 list(TRANSFORM parts REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0.cpp")
 file(GLOB sources CONFIGURE_DEPENDS ${parts})

@@ -104,14 +104,14 @@ def _require(what: str, extra: str, *packages: str) -> None:
 @contextmanager
 def _replacing(path: str) -> Iterator[Path]:
     """A file to write, which takes the place of `path` only once it is whole."""
-    target = Path(path)
+    target = Path(os.path.realpath(path))
     draft = target.with_name(f".brim-{os.urandom(4).hex()}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         yield draft
         draft.replace(target)
     except OSError as error:
-        raise Error(f"cannot write {target}: {error.strerror or error}") from error
+        raise Error(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         if draft.exists():
             draft.unlink()

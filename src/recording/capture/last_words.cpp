@@ -7,16 +7,12 @@
 #include <algorithm>
 
 #include "recording/format/frames.hpp"
-#include "sizing/failure.hpp"
-#include "text/strings.hpp"
+#include "sizing/output.hpp"
 
 namespace brim::recording {
 namespace {
 
 constexpr std::int64_t tail_size = 65536;
-
-/// Enough to reach past a launcher's own report. An error further back was probably survived.
-constexpr std::ptrdiff_t last_lines = 100;
 
 }  // namespace
 
@@ -32,14 +28,11 @@ std::optional<std::string> LastWords::out_of_memory(std::string relayed) const {
     const Source log = Source::of_file(std::move(file));
     log.append_to(relayed, std::max(*file_start_, log.size() - tail_size), tail_size);
   }
-  std::ranges::replace(relayed, '\r', '\n');
-  const auto lines = split(relayed, '\n');
-  const auto oldest = lines.rbegin() + std::min(last_lines, std::ssize(lines));
-  const auto found = std::find_if(lines.rbegin(), oldest, [](std::string_view line) {
-    const FailureKind kind = classify_failure("", line).kind;
-    return kind == FailureKind::out_of_memory || kind == FailureKind::fatal;
-  });
-  return found == oldest ? std::nullopt : std::optional<std::string>{trim(*found)};
+  for (const Complaint& complaint : complaints_in(relayed)) {
+    const FailureKind kind = complaint.kind;
+    if (kind == FailureKind::out_of_memory || kind == FailureKind::fatal) return complaint.line;
+  }
+  return std::nullopt;
 }
 
 }  // namespace brim::recording

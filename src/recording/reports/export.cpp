@@ -1,8 +1,6 @@
 #include "recording/reports/export.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <map>
 #include <stdexcept>
@@ -30,28 +28,6 @@ void write_recording(const Recording& recording, const Sink& sink) {
   }
   if (contents.stopped) return;
   for (const Event& event : contents.events) sink(encode(event));
-}
-
-void write_whole(const fs::path& path, const std::function<void(const Sink&)>& write) {
-  const fs::path draft = path.parent_path() / (".brim-" + nonce());
-  std::error_code seen_on_opening;
-  fs::create_directories(path.parent_path(), seen_on_opening);
-  const Descriptor file{::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
-  const auto check = [&](bool done) {
-    if (!done) throw system_error("cannot write " + path.string());
-  };
-  check(file.get() >= 0);
-  try {
-    std::string buffer;
-    write([&](std::string_view text) {
-      buffer += text;
-      if (buffer.size() > 1 << 20) check(write_all(file.get(), std::exchange(buffer, {})));
-    });
-    check(write_all(file.get(), buffer) && ::rename(draft.c_str(), path.c_str()) == 0);
-  } catch (...) {
-    ::unlink(draft.c_str());
-    throw;
-  }
 }
 
 std::optional<Format> format_of(const fs::path& path) {
@@ -107,7 +83,9 @@ void export_to(const std::vector<Recording>& recordings, const fs::path& path) {
                     "another name.",
                     path.string())};
   }
-  write_whole(path, [&](const Sink& sink) {
+  std::error_code seen_on_writing;
+  fs::create_directories(path.parent_path(), seen_on_writing);
+  write_atomically(path, [&](const Sink& sink) {
     if (format == Format::csv) write_csv(recordings, sink);
     if (format == Format::trace) write_trace(recordings, sink);
     if (format == Format::recording) write_recording(recordings.front(), sink);

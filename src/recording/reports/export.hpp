@@ -2,12 +2,11 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
-#include <string_view>
 #include <vector>
 
 #include "brim/recording.hpp"
 #include "recording/analysis/contents.hpp"
+#include "system/file.hpp"
 
 namespace brim::recording {
 
@@ -25,8 +24,6 @@ void refuse_name_of_report(const std::filesystem::path& path);
 
 /// The file is replaced only once all of it is written.
 void export_to(const std::vector<Recording>& recordings, const std::filesystem::path& path);
-
-using Sink = std::function<void(std::string_view)>;
 
 void write_csv(const std::vector<Recording>& recordings, const Sink& sink);
 

@@ -1,4 +1,4 @@
-#include "trials/output.hpp"
+#include "sizing/output.hpp"
 
 #include <algorithm>
 #include <span>
@@ -6,13 +6,13 @@
 #include "text/printable.hpp"
 #include "text/strings.hpp"
 
-namespace brim::trials {
+namespace brim {
 namespace {
 
-constexpr std::size_t lines_searched = 60;
+constexpr std::size_t lines_searched = 100;
 constexpr std::size_t lines_shown = 40;
 
-using Lines = std::span<const std::string_view>;
+using OutputLines = std::span<const std::string_view>;
 
 /// torchrun logs this once it has stopped its ranks. Then come its own traceback and a paragraph
 /// for each rank, none of which says why the first one failed.
@@ -20,7 +20,9 @@ bool starts_launchers_report(std::string_view line) {
   return contains(line, "failed (exitcode:") && contains(line, "local_rank:");
 }
 
-Lines last(Lines lines, std::size_t most) { return lines.last(std::min(lines.size(), most)); }
+OutputLines last(OutputLines lines, std::size_t most) {
+  return lines.last(std::min(lines.size(), most));
+}
 
 std::string_view as_last_drawn(std::string_view line) {
   line = line.substr(0, line.find_last_not_of('\r') + 1);
@@ -45,7 +47,7 @@ std::vector<Complaint> complaints_in(std::string_view output) {
   const auto all = split(trim(output), '\n');
   // When one rank runs out, any number of the others' errors may follow.
   const bool launched = std::ranges::any_of(all, starts_launchers_report);
-  const Lines lines = launched ? Lines{all} : last(all, lines_searched);
+  const OutputLines lines = launched ? OutputLines{all} : last(all, lines_searched);
   std::vector<Complaint> complaints;
   for (const std::string_view each : lines) {
     const std::string_view line = trim(without_rank(as_last_drawn(each)));
@@ -74,4 +76,4 @@ std::string last_words(std::string_view output) {
   return trim(text).empty() ? "" : text;
 }
 
-}  // namespace brim::trials
+}  // namespace brim

@@ -7,7 +7,7 @@
 
 #include "sizing/failure.hpp"
 
-namespace brim::trials {
+namespace brim {
 
 /// A line that says memory ran out, or that a batch was too large for a kernel.
 struct Complaint {
@@ -22,4 +22,4 @@ struct Complaint {
 /// The last lines before any launcher's report, printable, each progress bar as it was last drawn.
 [[nodiscard]] std::string last_words(std::string_view output);
 
-}  // namespace brim::trials
+}  // namespace brim
