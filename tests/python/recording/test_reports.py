@@ -157,3 +157,13 @@ def test_an_output_never_replaces_an_input_or_a_recording(run, tmp_path):
     with pytest.raises(brim.Error, match="cannot write"):
         brim.read(run).export(log / "below.png")
     assert sorted(tmp_path.iterdir()) == [log, run]
+
+
+@pytest.mark.parametrize("name", ["table.csv", "page.html"])
+def test_an_output_is_written_through_a_link(run, tmp_path, name):
+    link, target = tmp_path / name, tmp_path / "kept elsewhere"
+    target.write_text("old")
+    link.symlink_to(target)
+    run.export(link)
+    assert link.is_symlink()
+    assert "memory" in target.read_text()
