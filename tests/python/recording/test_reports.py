@@ -164,6 +164,6 @@ def test_an_output_is_written_through_a_link(run, tmp_path, name):
     link, target = tmp_path / name, tmp_path / "kept elsewhere"
     target.write_text("old")
     link.symlink_to(target)
-    run.export(link)
+    brim.read(run).export(link)
     assert link.is_symlink()
     assert "memory" in target.read_text()
