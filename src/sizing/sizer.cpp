@@ -244,12 +244,15 @@ void Sizer::update_account(const Reading& reading) {
   state_.set_budget(account, budget_on(reading));
 }
 
-void Sizer::observe(const std::string& device, const Observation& observation) {
+void Sizer::observe(const std::string& device, Observation observation) {
   update_account(tracks_.at(device).reading);
-  state_.account(device).cost.observe(observation);
-  if (shared_ != nullptr && shared_->find(device) != nullptr) {
-    shared_->account(device).cost.observe(observation);
+  const bool is_calibrated = shared_ != nullptr && shared_->find(device) != nullptr;
+  if (is_calibrated && shared_->max_length && !options_.has_lengths) {
+    // The items only count as the longest, so this is no more than a floor under what that costs.
+    observation = {observation.shape, std::nullopt, std::max(observation.live, observation.peak)};
   }
+  state_.account(device).cost.observe(observation);
+  if (is_calibrated) shared_->account(device).cost.observe(observation);
 }
 
 /// The model, which has to err high, is told the upper bound, and only where that is news.

@@ -126,7 +126,7 @@ class Sizer {
   [[nodiscard]] Bytes peak_of(const Cost& cost) const;
   [[nodiscard]] std::optional<Shortfall> learn(Track& track, const Cost& cost);
   void update_account(const Reading& reading);
-  void observe(const std::string& device, const Observation& observation);
+  void observe(const std::string& device, Observation observation);
   void observe_hidden(Track& track, Bytes at_least, Bytes at_most);
   [[nodiscard]] std::int64_t scouted(const Account& account, std::int64_t length) const;
   void watch_growth(Track& track);
