@@ -4,6 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 # With a domain of its own, brim's exception translators leave other extensions alone.
 nanobind_add_module(_core NB_STATIC NB_DOMAIN brim NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_core PRIVATE brim brim_private)
+target_compile_definitions(_core PRIVATE BRIM_DEVELOP=$<BOOL:${BRIM_DEVELOP}>)
 brim_warnings(_core)
 brim_compile_by_directory(_core)
 

@@ -16,6 +16,7 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 void bind_error(nb::module_& m);
 void bind_arguments(nb::module_& m);
+void bind_files(nb::module_& m);
 void bind_units(nb::module_& m);
 void bind_devices(nb::module_& m);
 void bind_recording(nb::module_& m);

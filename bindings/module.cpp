@@ -5,8 +5,11 @@ NB_MODULE(_core, m) {
   using namespace brim::bindings;
   m.doc() = "brim's C++ core. Private: use the names in `brim`.";
   m.attr("version") = BRIM_VERSION;
+  // A daemon thread that holds one of brim's objects at exit would be reported as a leak.
+  nb::set_leak_warnings(BRIM_DEVELOP != 0);
   bind_error(m);
   bind_arguments(m);
+  bind_files(m);
   bind_units(m);
   bind_devices(m);
   bind_recording(m);

@@ -82,7 +82,6 @@ void bind_sizing(nb::module_& m) {
             new (self) Calibration{{max_length, min_length, budget, safety_factor}};
           },
           "max_length"_a.none(), "min_length"_a, "budget"_a, "safety_factor"_a)
-      .def_ro_static("most_probes", &Calibration::most_probes)
       .def_prop_ro("sizer", [](Calibration& self) -> Sizer& { return self.sizer(); })
       .def("next", &Calibration::next)
       .def("succeeded", &Calibration::succeeded)

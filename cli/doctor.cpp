@@ -55,7 +55,7 @@ std::optional<Torch> torch_of(const std::string& python) {
 std::optional<Torch> find_torch() {
   auto on_path = torch_of("python3");
   if (on_path && !on_path->version.empty()) return on_path;
-  auto beside = torch_of(python_command("").front());
+  auto beside = torch_of(python_beside());
   return !on_path || (beside && !beside->version.empty()) ? beside : on_path;
 }
 

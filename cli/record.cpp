@@ -146,7 +146,7 @@ Command add_record(CLI::App& app) {
   parser->add_flag("--force", flags->force, "Replace the file if it exists");
   parser->add_flag("--json", flags->json,
                    "Print the summary as JSON; the command's stdout goes to stderr");
-  parser->add_flag("--quiet", flags->quiet)->group("");
+  parser->add_flag("--_quiet", flags->quiet)->group("");  // for trials, which print their own
   add_wrapped_command(*parser, flags->command, "With none, the machine is recorded until Ctrl-C");
   parser->footer(
       "Examples:\n"

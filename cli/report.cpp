@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <memory>
 
@@ -10,7 +9,6 @@
 #include "recording/reports/export.hpp"
 #include "recording/reports/tables.hpp"
 #include "support/installation.hpp"
-#include "system/file.hpp"
 #include "text/strings.hpp"
 
 namespace brim::cli {
@@ -43,18 +41,13 @@ std::string report_text(const std::vector<Recording>& runs, bool json) {
 }
 
 [[noreturn]] void hand_to_python(const ReportOptions& options) {
-  std::vector<std::string> command = python_command("brim._reports");
-  command.insert(command.end(), {options.output, options.columns, as_argument(options.since),
-                                 as_argument(options.until)});
-  command.insert(command.end(), options.files.begin(), options.files.end());
-  std::vector<char*> arguments(command.size() + 1);
-  std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
-  std::fflush(stdout);
-  ::execvp(arguments[0], arguments.data());
-  throw system_error(
-      fmt::format("{} is written by brim's Python package, with its extras (pip install "
-                  "'brim[plot,data]'), but {} cannot be run",
-                  options.output, command[0]));
+  std::vector<std::string> arguments{options.output, options.columns, as_argument(options.since),
+                                     as_argument(options.until)};
+  arguments.insert(arguments.end(), options.files.begin(), options.files.end());
+  become_python("brim._reports", arguments,
+                options.output +
+                    " is written by brim's Python package, with its extras (pip "
+                    "install 'brim[plot,data]')");
 }
 
 int run_report(const ReportOptions& options) {

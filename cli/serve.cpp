@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <cstdint>
 #include <memory>
@@ -7,7 +6,6 @@
 
 #include "commands.hpp"
 #include "support/installation.hpp"
-#include "system/file.hpp"
 #include "text/strings.hpp"
 
 namespace brim::cli {
@@ -26,13 +24,9 @@ namespace {
   std::string_view host = address.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
 
-  std::vector<std::string> command = python_command("brim._serve");
-  command.emplace_back(host.empty() ? "127.0.0.1" : host);
-  command.push_back(std::to_string(*port));
-  std::vector<char*> arguments(command.size() + 1, nullptr);
-  for (std::size_t i = 0; i < command.size(); ++i) arguments[i] = command[i].data();
-  ::execvp(arguments[0], arguments.data());
-  throw system_error("serve needs Python with brim[serve] installed, but cannot run " + command[0]);
+  become_python("brim._serve",
+                {std::string{host.empty() ? "127.0.0.1" : host}, std::to_string(*port)},
+                "serve needs Python with brim[serve] installed");
 }
 
 }  // namespace

@@ -1,5 +1,13 @@
 #include "support/installation.hpp"
 
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "system/file.hpp"
+
 namespace brim::cli {
 
 std::filesystem::path executable() { return std::filesystem::read_symlink("/proc/self/exe"); }
@@ -8,7 +16,13 @@ std::filesystem::path library_directory() {
   return executable().parent_path().parent_path() / "lib" / "brim";
 }
 
-std::vector<std::string> python_command(std::string_view module) {
+std::string python_beside() {
+  const auto beside = executable().parent_path() / "python3";
+  return std::filesystem::exists(beside) ? beside.string() : "python3";
+}
+
+void become_python(std::string_view module, const std::vector<std::string>& arguments,
+                   std::string_view need) {
   // -P keeps the working directory, which may hold anything, off the module path.
   constexpr const char* launcher =
       "import importlib.util, runpy, sys\n"
@@ -16,9 +30,13 @@ std::vector<std::string> python_command(std::string_view module) {
       "    sys.exit(f'brim: this needs the brim Python package, which {sys.executable} lacks. '\n"
       "             'Install it with pip, and run the brim command that comes with it.')\n"
       "runpy.run_module(sys.argv.pop(1), run_name='__main__')";
-  const auto beside = executable().parent_path() / "python3";
-  return {std::filesystem::exists(beside) ? beside.string() : "python3", "-P", "-c", launcher,
-          std::string{module}};
+  std::vector<std::string> command{python_beside(), "-P", "-c", launcher, std::string{module}};
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  std::vector<char*> words(command.size() + 1);
+  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
+  std::fflush(stdout);
+  ::execvp(words[0], words.data());
+  throw system_error(fmt::format("{}, but {} cannot be run", need, command[0]));
 }
 
 }  // namespace brim::cli

@@ -14,8 +14,12 @@ namespace brim::cli {
 /// lib/brim of the same installation.
 [[nodiscard]] std::filesystem::path library_directory();
 
-/// The start of a command that runs `module` of the brim package, with the Python beside this
-/// executable or else the one on PATH. The module says which extra to install if one is missing.
-[[nodiscard]] std::vector<std::string> python_command(std::string_view module);
+/// The Python beside this executable, or else the one on PATH.
+[[nodiscard]] std::string python_beside();
+
+/// Replaces this process with `module` of the brim package, which says which extra to install if
+/// one is missing. `need` starts the error if there is no Python.
+[[noreturn]] void become_python(std::string_view module, const std::vector<std::string>& arguments,
+                                std::string_view need);
 
 }  // namespace brim::cli

@@ -22,6 +22,12 @@ def as_budget(budget: Budget) -> float | int:
     return as_int(budget, "budget") if isinstance(budget, numbers.Integral) else float(budget)
 
 
+def as_bool(value: Any, name: str) -> bool:
+    if value not in (True, False):
+        raise TypeError(f"{name} must be True or False, got {value!r:.60}")
+    return bool(value)
+
+
 def as_number(value: Any, name: str, kind: str = "a number") -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be {kind}, got {value!r:.60}")

@@ -1,6 +1,7 @@
 """Making the frameworks take GPU memory as they need it."""
 
 from . import _devices
+from ._arguments import as_bool
 from .frameworks import _growth
 
 
@@ -18,8 +19,7 @@ def allow_growth(*, expandable_segments: bool = True) -> dict[str, dict[str, str
         What is now in force on each GPU, by framework, as in
         ``{"cuda:0": {"tensorflow": "memory growth", "jax": "no preallocation"}}``.
     """
-    if not isinstance(expandable_segments, bool):
-        raise TypeError(f"expandable_segments must be True or False, got {expandable_segments!r}")
+    expandable_segments = as_bool(expandable_segments, "expandable_segments")
     settings = {}
     if _growth.tensorflow():
         settings["tensorflow"] = "memory growth"

@@ -1,12 +1,12 @@
 """Running a function over many items, in the batches that fit and go fastest."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from . import _core, _failures, _results
 from ._arguments import Budget, as_budget, as_int, require_callable
-from ._profile import Profile, length_of, require_profile
+from ._profile import Profile, as_length, require_profile, usual_length
 from ._progress import progress_bar
 from ._runner import Runner
 
@@ -128,13 +128,14 @@ class _Job:
         places, lengths = [], []
         for place, item in enumerate(items):
             try:
-                lengths.append(length_of(item, self._length, self._profile))
+                length = None if self._length is None else self._length(item)
             except Exception as error:
                 if self._on_error is None:
                     raise
                 yield {place: self._on_error(item, error)}
             else:
                 places.append(place)
+                lengths.append(as_length(length) if self._length else usual_length(self._profile))
         self._schedule.load(lengths)
         while batch := self._schedule.next(self._runner.sizer()):
             chosen = [places[index] for index in batch.indices]
@@ -171,5 +172,8 @@ def _iterator(items: Iterable[T]) -> Iterator[T]:
     return iter(items)
 
 
-def _count(items: object) -> int | None:
-    return len(items) if isinstance(items, Sized) else None
+def _count(items: Any) -> int | None:
+    try:
+        return len(items)
+    except TypeError:  # an iterator, or a DataLoader over one
+        return None

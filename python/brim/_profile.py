@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from . import _core, _devices, frameworks
+from . import _core, _devices, _reports, frameworks
 from ._arguments import as_int, as_path
 from ._errors import Error
 
@@ -52,12 +52,7 @@ class Profile(_core.Profile):
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """Draw the account, and the largest batch at each length. Save it to `path` if given."""
-        from ._profile_plot import draw
-
-        figure = draw(self)
-        if path is not None:
-            figure.savefig(as_path(path))
-        return figure
+        return _reports.plot_profile(self, path)
 
     def __repr__(self) -> str:
         return str(self)
@@ -82,17 +77,19 @@ def require_profile(value: object, *, optional: bool = False) -> None:
         )
 
 
-def length_of(item: Any, length: Callable[[Any], int] | None, profile: Profile | None) -> int:
+def as_length(returned: object) -> int:
+    return as_int(returned, "what `length` returns")
+
+
+def usual_length(profile: Profile | None) -> int:
     """With no `length`, every item counts as the longest that the profile was made for."""
-    if length is None:
-        return (profile and profile.max_length) or 1
-    return as_int(length(item), "what `length` returns")
+    return (profile and profile.max_length) or 1
 
 
 def lengths_of(
     items: Sequence[Any], length: Callable[[Any], int] | None, profile: Profile | None
 ) -> list[int]:
-    return [length_of(item, length, profile) for item in items]
+    return [as_length(length(item)) if length else usual_length(profile) for item in items]
 
 
 def _unpickle(text: str) -> Profile:

@@ -3,6 +3,8 @@
 import sys
 from typing import TYPE_CHECKING, Any
 
+from ._arguments import as_bool
+
 if TYPE_CHECKING:
     from tqdm import tqdm
 
@@ -13,4 +15,4 @@ def progress_bar(wanted: bool | None, **options: Any) -> "tqdm[Any]":
 
     if wanted is None:
         wanted = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    return tqdm(disable=not wanted, dynamic_ncols=True, **options)
+    return tqdm(disable=not as_bool(wanted, "progress"), dynamic_ncols=True, **options)

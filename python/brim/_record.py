@@ -10,7 +10,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from . import _core, _phases, _reports
-from ._arguments import as_path, as_seconds
+from ._arguments import as_bool, as_path, as_seconds
 from ._devices import name_of
 from ._reports import PathLike
 from ._see import share_ids
@@ -134,7 +134,9 @@ def record(
     share_ids()
     names = None if devices is None else [name_of(device) for device in devices]
     file = None if path is None else as_path(path)
-    run = Recording(_core.record(file, as_seconds(interval, "interval"), names, bool(overwrite)))
+    run = Recording(
+        _core.record(file, as_seconds(interval, "interval"), names, as_bool(overwrite, "overwrite"))
+    )
     _share_addresses()
     _running[run] = _phases.Meter()
     return run

@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterable, Mapping, MutableMapping
+from collections.abc import Iterable, Mapping, MutableMapping, Set
 from typing import Any
 
 from . import frameworks
@@ -18,11 +18,16 @@ def split(output: Any, count: int) -> list[Any]:
             "fn must return one result per item, got a tuple. Return list(zip(*outputs)) for "
             "several outputs, or list(results) if it has one for each item."
         )
+    if hasattr(output, "columns"):  # it would yield its columns, and not its rows
+        raise WrongResults(
+            f"fn must return one result per item, got a {type(output).__name__}. Return its rows, "
+            "as with pandas' to_dict('records')."
+        )
     loaded = frameworks.loaded()
     moved = _tensor_on_host(output, loaded)  # in one transfer, and not one per item
     rows = output if moved is None else moved
     is_scalar = getattr(rows, "ndim", None) == 0
-    if is_scalar or not isinstance(rows, Iterable) or isinstance(rows, str | bytes | Mapping):
+    if is_scalar or not isinstance(rows, Iterable) or isinstance(rows, str | bytes | Mapping | Set):
         raise WrongResults(
             f"fn must return a list, array or tensor with one result per item, "
             f"got {'a scalar' if is_scalar else type(output).__name__}"

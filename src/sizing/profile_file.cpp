@@ -83,8 +83,8 @@ Profile::State read_state(const Json& json) {
     state.max_length = checked_length(whole_number(json, "max_length", 1), "max_length");
   }
   state.max_batch_size = whole_number(json, "max_batch_size", 1);
-  state.budget = json.at("budget").is_number_float() ? Budget{json.at("budget").get<double>()}
-                                                     : Bytes{whole_number(json, "budget", 1)};
+  const auto share = json.at("budget").get<double>();
+  state.budget = share <= 1 ? Budget{share} : Bytes{whole_number(json, "budget", 1)};
   checked(state.budget);
   state.safety_factor = checked_safety_factor(json.at("safety_factor").get<double>());
   state.conditions = json.at("conditions").get<Conditions>();

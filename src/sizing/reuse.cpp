@@ -19,7 +19,7 @@ void require_conditions(const Profile& profile, const Conditions& now, std::stri
   }
 }
 
-std::string card_condition(std::string_view device) { return fmt::format("the card {}", device); }
+std::string card_condition(std::string_view device) { return fmt::format("card/{}", device); }
 
 void move_to(Profile& profile, const std::string& device) {
   Profile::State& state = Profile::State::of(profile);

@@ -99,6 +99,8 @@ bool write_all(int descriptor, std::string_view data) {
 void write_atomically(const std::filesystem::path& path, const Writer& write) {
   struct stat old{};
   if (::stat(path.c_str(), &old) != 0) {
+    std::error_code seen_on_writing;
+    std::filesystem::create_directories(path.parent_path(), seen_on_writing);
     replace_file(path, 0666, path, write);
   } else if (S_ISREG(old.st_mode)) {
     std::error_code unresolved;

@@ -51,7 +51,7 @@ using Sink = std::function<void(std::string_view)>;
 using Writer = std::function<void(const Sink&)>;
 
 /// Replaces the file in one step, so that a reader or a crash sees the old or the new, whole.
-/// A link is followed.
+/// A link is followed, and a missing directory is made.
 void write_atomically(const std::filesystem::path& path, const Writer& write);
 void write_atomically(const std::filesystem::path& path, std::string_view data);
 

@@ -96,7 +96,7 @@ JobOptions Runner::job_for(const std::vector<std::string>& command) const {
   if (!options_.allow_writes) job.environment["BRIM_RECORDING"] = std::nullopt;
   // The recorder runs inside, where it finds a virtual card as it would any other.
   if (options_.output) {
-    job.command = {options_.executable, "record", "--quiet", "-o", recording(runs_), "--"};
+    job.command = {options_.executable, "record", "--_quiet", "-o", recording(runs_), "--"};
   }
   job.command.insert(job.command.end(), command.begin(), command.end());
   return job;

@@ -10,9 +10,9 @@ namespace brim {
 
 Bytes parse_bytes(std::string_view text) {
   static constexpr Unit units[] = {
-      {"", 1},       {"b", 1},        {"k", 0x1p10},   {"kib", 0x1p10}, {"kb", 1e3},
-      {"m", 0x1p20}, {"mib", 0x1p20}, {"mb", 1e6},     {"g", 0x1p30},   {"gib", 0x1p30},
-      {"gb", 1e9},   {"t", 0x1p40},   {"tib", 0x1p40}, {"tb", 1e12}};
+      {"b", 1},        {"k", 0x1p10},   {"kib", 0x1p10}, {"kb", 1e3},     {"m", 0x1p20},
+      {"mib", 0x1p20}, {"mb", 1e6},     {"g", 0x1p30},   {"gib", 0x1p30}, {"gb", 1e9},
+      {"t", 0x1p40},   {"tib", 0x1p40}, {"tb", 1e12}};
   std::string_view rest = text;
   const auto count = take_quantity(rest, units);
   if (!count || !rest.empty() || *count >= 0x1p62) {

@@ -8,14 +8,14 @@ namespace brim {
 
 TEST_CASE("sizes are read in binary and decimal units") {
   const std::pair<const char*, Bytes> cases[] = {
-      {"0", Bytes{0}}, {"512", Bytes{512}},           {"6GiB", 6_GiB},     {" 1.5 gib ", 1536_MiB},
-      {"16G", 16_GiB}, {"1GB", Bytes{1'000'000'000}}, {"2kB", Bytes{2000}}};
+      {"0B", Bytes{0}}, {"512 B", Bytes{512}},         {"6GiB", 6_GiB},     {" 1.5 gib ", 1536_MiB},
+      {"16G", 16_GiB},  {"1GB", Bytes{1'000'000'000}}, {"2kB", Bytes{2000}}};
   for (const auto& [text, expected] : cases) CHECK(parse_bytes(text) == expected);
 }
 
 TEST_CASE("what is not a size is refused") {
   for (const char* text :
-       {"", "GiB", "-1GiB", "nan", "inf", "1 GiB 2", "1,5GiB", "1e30", "3 cups"}) {
+       {"", "8", "GiB", "-1GiB", "nan", "inf", "1 GiB 2", "1,5GiB", "1e30", "3 cups"}) {
     CAPTURE(text);
     CHECK_THROWS_AS((void)parse_bytes(text), std::invalid_argument);
   }

@@ -9,6 +9,11 @@ import pytest
 
 from support.running import ROOT, run
 
+HELD_AT_EXIT = """
+import brim, threading, time
+threading.Thread(target=lambda held: time.sleep(60), args=[brim.Governor()], daemon=True).start()
+"""
+
 
 @pytest.mark.slow
 @pytest.mark.timeout(1500)
@@ -25,6 +30,8 @@ def test_a_wheel_built_from_git_works_alone(tmp_path):
     assert json.loads(run(brim, "--json", cwd=tmp_path).stdout)["host"]["memory_total"] > 0
     program = "import brim; print(brim.__file__, brim.map(list, [1, 2]))"
     assert run(python, "-c", program, cwd=tmp_path).stdout.startswith(str(prefix))
+
+    assert run(python, "-c", HELD_AT_EXIT, cwd=tmp_path).stderr == ""
 
     run(brim, "record", "-o", "run.brim", "--", "true", cwd=tmp_path)
     picture = run(brim, "report", "run.brim", "-o", "run.png", cwd=tmp_path, status=1)

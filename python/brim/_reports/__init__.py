@@ -8,8 +8,7 @@ import importlib.util
 import io
 import math
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,14 +33,12 @@ def write(recordings: list[_core.Recording], path: PathLike) -> None:
         _require("Parquet", "data", "pandas", "pyarrow")
         from .table import write_parquet
 
-        with _replacing(path) as draft:
-            write_parquet(recordings, draft)
+        _core.write_atomically(path, lambda write: write_parquet(recordings, write))
     elif suffix in (".html", ".htm"):
         _require("The page", "plot", "plotly")
         from .page import render
 
-        with _replacing(path) as draft:
-            draft.write_text(render(recordings), encoding="utf-8")
+        _core.write_atomically(path, lambda write: write(render(recordings).encode()))
     else:
         plot(recordings, path)
 
@@ -54,16 +51,25 @@ def plot(
     figsize: tuple[float, float] | None = None,
 ) -> "Figure":
     _require("A picture", "plot", "matplotlib")
-    from .picture import draw, format_of
+    from .figures import save
+    from .picture import draw
 
     if not isinstance(title, str | None):
         raise TypeError(f"title must be a string, got {title!r:.60}")
-    file = None if path is None else as_path(path)
-    kind = None if file is None else format_of(file)
     figure = draw(recordings, title, None if figsize is None else _as_size(figsize))
-    if file is not None:
-        with _replacing(file) as draft:
-            figure.savefig(draft, format=kind, dpi=150)
+    if path is not None:
+        save(figure, as_path(path))
+    return figure
+
+
+def plot_profile(profile: _core.Profile, path: PathLike | None) -> "Figure":
+    _require("A picture", "plot", "matplotlib")
+    from .figures import save
+    from .profile import draw
+
+    figure = draw(profile)
+    if path is not None:
+        save(figure, as_path(path))
     return figure
 
 
@@ -99,19 +105,3 @@ def _require(what: str, extra: str, *packages: str) -> None:
     for package in packages:
         if importlib.util.find_spec(package) is None:
             raise Error(f"{what} needs {package}. Install it with: pip install 'brim[{extra}]'")
-
-
-@contextmanager
-def _replacing(path: str) -> Iterator[Path]:
-    """A file to write, which takes the place of `path` only once it is whole."""
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".brim-{os.urandom(4).hex()}")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        draft.replace(target)
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror or error}") from error
-    finally:
-        if draft.exists():
-            draft.unlink()

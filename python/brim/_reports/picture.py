@@ -1,18 +1,15 @@
 """A recording, or several, as a matplotlib figure. pyplot and its global state are not used."""
 
-import io
-from pathlib import Path
-
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from .. import _core
 from .chart import ALARM, INK, MUTED, Panel, Run, alarms_of, load, panels, phase_colors, time_unit
+from .figures import Shown
 from .ribbon import Ribbon
 
 # In points.
@@ -48,24 +45,6 @@ def draw(
         return _Picture(runs, figsize).draw(title)
 
 
-def format_of(path: str) -> str:
-    kind = Path(path).suffix[1:].lower() or "png"
-    if kind not in FigureCanvasBase.get_supported_filetypes():
-        raise ValueError(
-            f"cannot draw to {path}. End its name in .png, .svg or .pdf; export() writes the rest."
-        )
-    return kind
-
-
-class _Shown(Figure):
-    """Displays itself in a notebook, where a plain Figure does so only once pyplot is loaded."""
-
-    def _repr_png_(self) -> bytes:
-        picture = io.BytesIO()
-        self.savefig(picture, format="png", dpi=100)
-        return picture.getvalue()
-
-
 class _Picture:
     def __init__(self, runs: list[Run], figsize: tuple[float, float] | None) -> None:
         self._runs = runs
@@ -84,7 +63,7 @@ class _Picture:
         fixed += sum(ribbon.height + self._ribbon_heading for _, ribbon in self._ribbons)
         self._shares = [panel.height for panel in self._panels]
         height = figsize[1] * 72 if figsize else fixed + PANEL * sum(self._shares)
-        self._figure = _Shown((self._width / 72, height / 72), facecolor="white")
+        self._figure = Shown((self._width / 72, height / 72), facecolor="white")
         self._figure.set_layout_engine("none")
         self._height = max(height, fixed + 20 * len(self._panels))
         self._room = self._height - fixed

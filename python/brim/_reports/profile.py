@@ -1,24 +1,18 @@
 """A profile as a picture."""
 
-from typing import TYPE_CHECKING
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from . import _core
-from ._errors import DoesNotFit, Error
-
-try:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-except ImportError as missing:
-    raise Error("plotting needs matplotlib: pip install matplotlib") from missing
-
-if TYPE_CHECKING:
-    from ._profile import Profile
+from .. import _core
+from .._core import Profile
+from .._errors import DoesNotFit
+from .figures import Shown
 
 _BLUE = "#2a78d6"
 
 
-def draw(profile: "Profile") -> Figure:
-    figure = Figure(figsize=(8, 5), dpi=130, layout="constrained")
+def draw(profile: Profile) -> Figure:
+    figure = Shown(figsize=(8, 5), dpi=130, layout="constrained")
     account, sizes = figure.subplots(2, height_ratios=(1, 7))
     _draw_account(account, profile)
     if profile.max_length is None:
@@ -30,7 +24,7 @@ def draw(profile: "Profile") -> Figure:
     return figure
 
 
-def _draw_account(axes: Axes, profile: "Profile") -> None:
+def _draw_account(axes: Axes, profile: Profile) -> None:
     start = 0
     for name, size, colour in (
         ("others" if profile.device == "cpu" else "context and neighbours", profile.context, "0.6"),
@@ -46,7 +40,7 @@ def _draw_account(axes: Axes, profile: "Profile") -> None:
     axes.set_axis_off()
 
 
-def _draw_sizes(axes: Axes, profile: "Profile", longest: int) -> None:
+def _draw_sizes(axes: Axes, profile: Profile, longest: int) -> None:
     lengths = sorted({round(longest ** (step / 200)) for step in range(201)})
     axes.plot(lengths, [_size(profile, length) or float("nan") for length in lengths], color=_BLUE)
     axes.set_xscale("log", base=2)
@@ -56,7 +50,7 @@ def _draw_sizes(axes: Axes, profile: "Profile", longest: int) -> None:
     axes.set(xlabel="length", ylabel="largest batch")
 
 
-def _draw_peaks(axes: Axes, profile: "Profile") -> None:
+def _draw_peaks(axes: Axes, profile: Profile) -> None:
     largest = max(_size(profile, None), 2)
     sizes = sorted({max(1, largest * step // 100) for step in range(101)})
     axes.plot(sizes, [profile.peak(size) / 2**30 for size in sizes], color=_BLUE)
@@ -64,7 +58,7 @@ def _draw_peaks(axes: Axes, profile: "Profile") -> None:
     axes.set(xlabel="batch size", ylabel="peak (GiB)", ylim=(0, None))
 
 
-def _size(profile: "Profile", length: int | None) -> int:
+def _size(profile: Profile, length: int | None) -> int:
     try:
         return profile.batch_size(length)
     except DoesNotFit:

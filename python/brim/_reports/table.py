@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,13 +13,22 @@ About = tuple[list[str], int | None, bool, bool]
 _UNKNOWN = np.iinfo(np.int64).min
 
 
+class _Stream:
+    """As much of a file as pyarrow needs."""
+
+    closed = False
+
+    def __init__(self, sink: Callable[[bytes], None]) -> None:
+        self.write = sink
+
+
 def to_frame(recording: _core.Recording) -> pd.DataFrame:
     frames: list[pd.DataFrame] = []
     _visit(recording, frames.append)
     return pd.concat(frames, ignore_index=True)
 
 
-def write_parquet(recordings: list[_core.Recording], path: Path) -> None:
+def write_parquet(recordings: list[_core.Recording], sink: Callable[[bytes], None]) -> None:
     """Writes a part at a time, so that a week's rows are never all in memory."""
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -33,7 +41,7 @@ def write_parquet(recordings: list[_core.Recording], path: Path) -> None:
             frame = frame.assign(time=frame["time"].dt.tz_localize(None), file=label)
         table = pa.Table.from_pandas(frame, preserve_index=False)
         if not writers:
-            writers.append(pq.ParquetWriter(path, table.schema, compression="zstd"))
+            writers.append(pq.ParquetWriter(_Stream(sink), table.schema, compression="zstd"))
         writers[0].write_table(table.cast(writers[0].schema))
 
     try:

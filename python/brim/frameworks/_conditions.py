@@ -38,10 +38,10 @@ def _torch_allocator() -> str:
 
 
 _READERS: dict[str, Callable[[], str]] = {
-    "torch's version": functools.partial(_version, "torch"),
-    "torch's allocator": _torch_allocator,
-    "tensorflow's version": functools.partial(
+    "torch_version": functools.partial(_version, "torch"),
+    "torch_allocator": _torch_allocator,
+    "tensorflow_version": functools.partial(
         _version, "tensorflow", "tensorflow-cpu", "tensorflow-rocm", "tf-nightly"
     ),
-    "jax's version": functools.partial(_version, "jax"),
+    "jax_version": functools.partial(_version, "jax"),
 }

@@ -197,7 +197,7 @@ def is_bystander(kind: type) -> bool:
 
 
 def condition_names(devices: list[str]) -> list[str]:
-    return ["jax's version"] if allocators() else []
+    return ["jax_version"] if allocators() else []
 
 
 def survives_a_data_limit() -> bool:

@@ -181,7 +181,7 @@ def is_bystander(kind: type) -> bool:
 
 
 def condition_names(devices: list[str]) -> list[str]:
-    return [] if _started_context() is None else ["tensorflow's version"]
+    return [] if _started_context() is None else ["tensorflow_version"]
 
 
 def survives_a_data_limit() -> bool:

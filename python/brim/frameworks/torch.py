@@ -127,7 +127,7 @@ def is_bystander(kind: type) -> bool:
 
 def condition_names(devices: list[str]) -> list[str]:
     uses_a_gpu = any(allocator.device in devices for allocator in allocators())
-    return ["torch's version", *(["torch's allocator"] if uses_a_gpu else [])]
+    return ["torch_version", *(["torch_allocator"] if uses_a_gpu else [])]
 
 
 def survives_a_data_limit() -> bool:

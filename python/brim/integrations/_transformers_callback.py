@@ -10,8 +10,8 @@ from ._watch import Watch
 class MemoryCallback(TrainerCallback):  # type: ignore[misc]
     """Logs each device's peak memory, and names the phases of any recording.
 
-    Every log entry gains ``memory_peak/cuda:0`` and the like, in bytes since the last entry. The
-    phases are ``train``, ``evaluate`` and ``save``.
+    Every log entry gains ``allocated_peak/cuda:0`` and ``memory_peak/cpu``, in bytes since the last
+    entry. The phases are ``train``, ``evaluate`` and ``save``.
     """
 
     def __init__(self) -> None:

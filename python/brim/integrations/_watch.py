@@ -30,15 +30,18 @@ class Watch:
             self.end(self._open[0][0], error)
 
     def take_peaks(self) -> dict[str, int]:
-        """Each device's peak since the last call: of its tensors, or on the host, resident."""
+        """Each device's peak since the last call, under the name that a summary gives it."""
         if self._meter is None:
             return {}
         peaks = self._meter.stop()
         self._meter = _phases.Meter()
-        return {
-            f"memory_peak/{device}": reserved if allocated is None or device == "cpu" else allocated
-            for device, allocated, reserved, *_ in peaks
-        }
+        logged = {}
+        for device, allocated, resident, *_ in peaks:
+            if device == "cpu":
+                logged["memory_peak/cpu"] = resident
+            elif allocated is not None:
+                logged[f"allocated_peak/{device}"] = allocated
+        return logged
 
     def __reduce__(self) -> tuple[type["Watch"], tuple[()]]:
         """A callback is copied to each process that a trainer spawns, and starts afresh there."""

@@ -26,9 +26,9 @@ def _callback_classes() -> list[type]:
 class MemoryCallback(*_callback_classes()):  # type: ignore[misc]
     """Logs each device's peak memory, and names the phases of any recording.
 
-    ``memory_peak/cuda:0`` and the like, in bytes since the last entry, go to the loggers and to
-    ``trainer.callback_metrics`` every ``log_every_n_steps`` and at the end of each loop. The phases
-    are ``train``, ``validate``, ``test`` and ``predict``.
+    ``allocated_peak/cuda:0`` and ``memory_peak/cpu``, in bytes since the last entry, go to the
+    loggers and to ``trainer.callback_metrics`` every ``log_every_n_steps`` and at the end of each
+    loop. The phases are ``train``, ``validate``, ``test`` and ``predict``.
     """
 
     def __init__(self) -> None:

@@ -47,13 +47,15 @@ Json phase_json(const Summary::Phase& phase, const Summary& summary) {
             {"job_memory_peak", Json::object()},
             {"allocated_peak", Json::object()},
             {"reserved_peak", Json::object()},
-            {"exact", Json::array()}};
+            {"exact", Json::object()},
+            {"counters_exact", Json::object()}};
   const auto add = [&](const std::string& id, const Summary::Peak& peak) {
     json["memory_peak"][id] = or_null(peak.memory);
     if (peak.job_memory) json["job_memory_peak"][id] = *peak.job_memory;
     if (peak.allocated) json["allocated_peak"][id] = *peak.allocated;
     if (peak.reserved) json["reserved_peak"][id] = *peak.reserved;
-    if (peak.exact) json["exact"].push_back(id);
+    json["exact"][id] = peak.exact;
+    json["counters_exact"][id] = peak.counters_exact;
   };
   for (std::size_t i = 0; i < phase.devices.size(); ++i)
     add(summary.devices.at(i).id, phase.devices[i]);

@@ -83,8 +83,6 @@ void export_to(const std::vector<Recording>& recordings, const fs::path& path) {
                     "another name.",
                     path.string())};
   }
-  std::error_code seen_on_writing;
-  fs::create_directories(path.parent_path(), seen_on_writing);
   write_atomically(path, [&](const Sink& sink) {
     if (format == Format::csv) write_csv(recordings, sink);
     if (format == Format::trace) write_trace(recordings, sink);

@@ -74,7 +74,7 @@ def test_a_spike_between_samples_is_exact_in_its_phase_and_those_around_it(tmp_p
     assert small - calm == pytest.approx(50 * MiB, abs=3 * MiB)
     assert summary["host"]["memory_peak"] >= outer >= spike
     assert summary["host"]["exact"]
-    assert all(phase["exact"] == ["cpu"] for phase in summary["phases"])
+    assert all(phase["exact"] == {"cpu": True} for phase in summary["phases"])
 
 
 def test_sampling_goes_on_while_python_holds_the_gil(tmp_path):
@@ -255,7 +255,7 @@ def test_a_recording_that_is_never_stopped_ends_with_the_program(tmp_path):
     python("import brim; brim.record('run.brim'); brim.mark('all')", cwd=tmp_path)
     summary = report(tmp_path / "run.brim")
     assert (summary["complete"], notes(summary)) == (True, {})
-    assert summary["phases"][0]["exact"] == ["cpu"]
+    assert summary["phases"][0]["exact"] == {"cpu": True}
 
 
 def test_a_file_is_replaced_only_when_asked(tmp_path):

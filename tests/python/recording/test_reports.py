@@ -159,11 +159,19 @@ def test_an_output_never_replaces_an_input_or_a_recording(run, tmp_path):
     assert sorted(tmp_path.iterdir()) == [log, run]
 
 
-@pytest.mark.parametrize("name", ["table.csv", "page.html"])
-def test_an_output_is_written_through_a_link(run, tmp_path, name):
+@pytest.mark.parametrize("name", ["table.csv", "table.parquet", "page.html", "picture.png"])
+def test_an_output_follows_a_link_and_stays_private(run, tmp_path, name):
     link, target = tmp_path / name, tmp_path / "kept elsewhere"
-    target.write_text("old")
+    target.touch(0o600)
     link.symlink_to(target)
     brim.read(run).export(link)
     assert link.is_symlink()
-    assert "memory" in target.read_text()
+    assert target.stat().st_size > 0
+    assert target.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("name", ["table.csv", "table.parquet", "page.html", "picture.png"])
+def test_a_full_disk_is_reported(run, tmp_path, name):
+    (tmp_path / name).symlink_to("/dev/full")
+    with pytest.raises(brim.Error, match=f"cannot write .*{name}: No space left"):
+        brim.read(run).export(tmp_path / name)

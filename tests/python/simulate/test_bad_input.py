@@ -21,7 +21,8 @@ EITHER = [
     ("--gpu l4 --", 2, "command"),
     ("--memory 1GiB -- echo {}", 2, "--gpu"),
     ("--hollow -- echo {}", 2, "--gpu"),
-    ("--gpu l4 --memory 24 -- echo {}", 2, "not 24 B"),
+    ("--gpu l4 --memory 24B -- echo {}", 2, "not 24 B"),
+    ("--gpu l4 --memory 24 -- echo {}", 2, "a number and a unit"),
     ("--gpu l4 --stpes 3 -- echo {}", 2, "--stpes"),
     ("--gpu l4 -o '' -- echo {}", 2, "file's name"),
     ("--gpu l4 -o . -- echo {}", 1, "file's name"),
@@ -41,6 +42,7 @@ CASES = [
     ("fit --gpu l4 -- true", 2, "{}"),
     ("fit --gpu l4 --host-memory 1GiB -- echo {}", 2, "--host-memory"),
     ("fit --host-memory 1000TiB -- echo {}", 1, "available"),
+    ("fit --host-memory 8 -- echo {}", 2, "a number and a unit"),
     ("fit -- echo {}", 1, "--gpu CARD"),
 ]
 

@@ -74,7 +74,7 @@ def a_profile_is_refused_on_another_card_or_allocator():
         brim.calibrate(run, max_length=8).save(path)
         assert brim.Profile.load(path).batch_size(8) > 100
         saved = json.loads(path.read_text())
-        for name in ("the card cuda:0", "torch's version", "torch's allocator"):
+        for name in ("card/cuda:0", "torch_version", "torch_allocator"):
             assert name in saved["conditions"]
             path.write_text(json.dumps(saved | {"conditions": {name: "another"}}))
             with pytest.raises(brim.Error, match=f'{name} was "another"'):

@@ -6,6 +6,7 @@ import weakref
 from collections import Counter, namedtuple
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -188,6 +189,14 @@ def test_on_error_also_stands_in_for_an_item_that_has_no_length():
     assert brim.map(echo, [None], length=len, on_error=lambda *_: 0) == [0]
 
 
+def test_items_may_refuse_to_be_counted():
+    class Loader(list):
+        def __len__(self):
+            raise TypeError("its dataset has no len()")
+
+    assert brim.map(echo, Loader([1, 2])) == [1, 2]
+
+
 def test_an_error_that_quotes_an_item_is_the_users_own():
     with pytest.raises(ValueError, match="could not convert"):
         brim.map(lambda lines: [float(line) for line in lines], ["1", "CUDA out of memory"])
@@ -224,6 +233,10 @@ def test_an_item_far_past_the_budget_is_stopped_before_it_takes_the_machine():
         ({"fn": lambda batch: None}, ValueError, "one result per item, got NoneType"),
         ({"fn": lambda batch: (batch,)}, ValueError, "got a tuple"),
         ({"fn": lambda batch: {"a": batch}}, ValueError, "one result per item, got dict"),
+        ({"fn": set}, ValueError, "one result per item, got set"),
+        ({"fn": lambda batch: pd.DataFrame({"a": batch})}, ValueError, "got a DataFrame"),
+        ({"length": lambda item: 0.5, "on_error": print}, TypeError, "whole number"),
+        ({"progress": "no"}, TypeError, "progress must be True or False"),
         ({"fn": lambda batch: [], "on_error": print}, ValueError, "0 results for 1 items"),
     ],
 )

@@ -56,9 +56,9 @@ def test_printed_it_shows_the_account_and_the_table(profile):
 
 
 def test_it_can_be_plotted(profile, tmp_path):
-    (line,) = profile.plot(tmp_path / "sizes.png").axes[1].lines
+    (line,) = profile.plot(tmp_path / "new/sizes.png").axes[1].lines
     assert tuple(line.get_xydata()[-1]) == (256, profile.batch_size(256))
-    assert (tmp_path / "sizes.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "new/sizes.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_real_batches_refine_it(profile):
@@ -68,6 +68,26 @@ def test_real_batches_refine_it(profile):
         lambda b: (fill(len(b), 1024), b)[1], range(12), length=lambda _: 1024, profile=refined
     )
     assert refined.batch_size(1024) > 2 * before
+
+
+def test_short_items_of_no_stated_length_do_not_pass_for_the_longest(profile):
+    shared = pickle.loads(pickle.dumps(profile))
+    sizes = []
+
+    def fn(batch):
+        sizes.append(len(batch))
+        fill(len(batch), 4)
+        return batch
+
+    brim.map(fn, range(1500), profile=shared)
+    assert max(*sizes, shared.batch_size(256)) <= profile.batch_size(256)
+
+
+def test_a_share_of_1_may_be_written_without_its_point(profile, tmp_path):
+    path = tmp_path / "profile.json"
+    profile.save(path)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"budget": 1}))
+    assert brim.Profile.load(path).budget == BUDGET
 
 
 def test_it_is_saved_and_loaded(profile, tmp_path):
@@ -89,7 +109,10 @@ def test_a_profile_of_format_1_still_loads():
         ({"format": "other"}, "not a brim profile"),
         ({"devices": []}, "damaged"),
         ({"safety_factor": 0}, "damaged"),
-        ({"conditions": {"torch's version": "0.4"}}, 'torch\'s version was "0.4"'),
+        *(
+            ({"conditions": {name: "0.4"}}, f'{name} was "0.4"')
+            for name in ("torch_version", "torch_allocator", "tensorflow_version", "jax_version")
+        ),
     ],
 )
 def test_a_file_that_does_not_hold_is_refused_with_the_reason(profile, tmp_path, change, words):
@@ -159,7 +182,7 @@ def test_bad_options_are_refused_before_anything_runs(options, words):
         (lambda p: p.observe(1, 1, 0), ValueError, "a peak of 0 bytes"),
         (lambda p: p.save(None), TypeError, "path must be a file's name"),
         (lambda p: p.save(""), ValueError, "path must be a file's name"),
-        (lambda p: p.save("no such folder/p.json"), brim.Error, "No such file or directory"),
+        (lambda p: p.save(Path(__file__, "p.json")), brim.Error, "Not a directory"),
         (lambda p: p.plot(3), TypeError, "path must be a file's name"),
         (lambda p: brim.Profile.load(3), TypeError, "path must be a file's name"),
         (lambda p: brim.Profile.load("."), brim.Error, "Is a directory"),

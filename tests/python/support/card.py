@@ -35,7 +35,7 @@ def card(gib):
     """Yield the words to put before any command so that it finds one card with `gib` GiB free."""
     size = str(int(gib * 2**30))
     if os.environ.get("BRIM_TEST_CARD") != "real":
-        options = ["--gpu", "a10g", "--memory", size, "--timeout", "10m", "--allow-writes"]
+        options = ["--gpu", "a10g", "--memory", f"{size}B", "--timeout", "10m", "--allow-writes"]
         yield [BRIM, "simulate", *options, "--"]
         return
     command = [sys.executable, "-c", BALLAST, size]

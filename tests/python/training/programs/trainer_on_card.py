@@ -74,7 +74,7 @@ report = {
     "examples": sum(size for size, _ in parts),
     "predictions": len(predictions),
     "failures": failures,
-    "peak": trainer.state.log_history[-1]["memory_peak/cuda:0"],
+    "peak": trainer.state.log_history[-1]["allocated_peak/cuda:0"],
     "fullness": sum(size / largest(length) for size, length in parts) / len(parts),
     "largest": largest(LONGEST),
 }
