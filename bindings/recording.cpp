@@ -83,15 +83,16 @@ void bind_events(nb::module_& m) {
   m.def(
       "announce",
       [](EventKind kind, std::string text, std::optional<std::int64_t> phase,
-         std::optional<std::int64_t> parent, const Peaks& peaks) {
+         std::optional<std::int64_t> parent, const Peaks& peaks, bool failed) {
         const auto [sequence, error] = announce({.kind = kind,
                                                  .text = std::move(text),
                                                  .phase = phase,
                                                  .parent = parent,
-                                                 .peaks = to_measured(peaks)});
+                                                 .peaks = to_measured(peaks),
+                                                 .ending = {.failed = failed}});
         return std::tuple{sequence, printable(error.value_or(""))};
       },
-      "kind"_a, "text"_a, "phase"_a.none(), "parent"_a.none(), "peaks"_a, WithoutGil{});
+      "kind"_a, "text"_a, "phase"_a.none(), "parent"_a.none(), "peaks"_a, "failed"_a, WithoutGil{});
 }
 
 }  // namespace

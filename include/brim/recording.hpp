@@ -82,6 +82,7 @@ class Phase {
  private:
   std::optional<std::int64_t> begun_;
   std::int64_t enclosing_ = 0;
+  int exceptions_ = 0;  ///< Under way when it began.
 };
 
 /// `const auto training = brim::phase("train");`

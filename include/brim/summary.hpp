@@ -38,8 +38,8 @@ struct Summary {
     Seconds start{};
     Seconds duration{};
     std::optional<std::size_t> parent;  ///< The position of the phase that it lies within.
-    bool finished = true;               ///< False if its process or the recording ended first.
-    std::vector<Peak> devices;          ///< In the order of the summary's `devices`.
+    bool finished = true;       ///< False if an error or a kill cut it short, or it goes on.
+    std::vector<Peak> devices;  ///< In the order of the summary's `devices`.
     Peak host;
   };
 

@@ -70,7 +70,8 @@ class phase:
             _within.set(tuple(each for each in _within.get() if each != sequence))
             if is_failure(error):
                 _trace(error, sequence)
-            _announce(EventKind.end, phase=sequence, peaks=meter.stop(wait=error is None))
+            peaks = meter.stop(wait=error is None)
+            _announce(EventKind.end, phase=sequence, peaks=peaks, failed=is_failure(error))
 
     def __call__(self, function: Function) -> Function:
         """Make each call a phase. That of a coroutine or a generator lasts while it runs."""
@@ -194,9 +195,10 @@ def _announce(
     phase: int | None = None,
     parent: int | None = None,
     peaks: Peaks | None = None,
+    failed: bool = False,
 ) -> int:
     encodable = text.encode(errors="backslashreplace").decode()
-    sequence, error = _core.announce(kind, encodable, phase, parent, peaks or [])
+    sequence, error = _core.announce(kind, encodable, phase, parent, peaks or [], failed)
     if error:
         _warn_once(error)
     return sequence

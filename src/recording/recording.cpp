@@ -1,5 +1,7 @@
 #include "brim/recording.hpp"
 
+#include <exception>
+
 #include "recording/analysis/summarise.hpp"
 #include "recording/reports/export.hpp"
 #include "recording/store.hpp"
@@ -48,7 +50,8 @@ void mark(std::string_view name) {
   recording::announce({.kind = EventKind::mark, .text = std::string{name}});
 }
 
-Phase::Phase(std::string_view name) : enclosing_{innermost} {
+Phase::Phase(std::string_view name)
+    : enclosing_{innermost}, exceptions_{std::uncaught_exceptions()} {
   if (!recording::anyone_records()) return;
   recording::Event begin{.kind = EventKind::begin, .text = std::string{name}, .parent = enclosing_};
   begun_ = recording::announce(std::move(begin)).sequence;
@@ -58,7 +61,8 @@ Phase::Phase(std::string_view name) : enclosing_{innermost} {
 Phase::~Phase() {
   if (begun_ == innermost) innermost = enclosing_;
   try {
-    if (begun_) recording::announce({.kind = EventKind::end, .phase = begun_});
+    const recording::Ending ending{.failed = std::uncaught_exceptions() > exceptions_};
+    if (begun_) recording::announce({.kind = EventKind::end, .phase = begun_, .ending = ending});
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it shows as unfinished
   }
 }

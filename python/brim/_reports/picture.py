@@ -128,7 +128,7 @@ class _Picture:
             self._draw_phases(axes)
             if panel.is_memory and panel.highest > 0:
                 self._draw_peak(axes, panel, scale)
-        self._draw_alarms(axes)
+        self._draw_alarms(axes, labelled=panel is self._panels[-1])
 
     def _draw_scales(self, axes: Axes, panel: Panel, scale: float, suffix: str) -> None:
         top = (
@@ -166,11 +166,11 @@ class _Picture:
                 )
                 axes.axvline(start, color="#c3cad2", linewidth=0.5, zorder=1)
 
-    def _draw_alarms(self, axes: Axes) -> None:
+    def _draw_alarms(self, axes: Axes, *, labelled: bool) -> None:
         for run in self._runs:
             for time, text in alarms_of(run, named=len(self._runs) > 1):
                 axes.axvline(time / self._seconds, color=ALARM, linewidth=1.4, clip_on=False)
-                if text and axes is self._figure.axes[len(self._ribbons)]:
+                if text and labelled:
                     side = "right" if time > self._end / 2 else "left"
                     _label(axes, (time / self._seconds, 0), text, side, ALARM)
 

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
+from .. import _core
 from .chart import INK, MUTED, Band
 
 FONT_SIZE = 8.5
@@ -33,13 +34,21 @@ class Ribbon:
         self._width = width
         self._scale = width / end
         self._lanes = 1 + max((band["lane"] for band in bands), default=-1)
-        self._inside: list[Band] = []
+        self._inside: list[tuple[Band, str]] = []
         self._callouts: list[Callout] = []
         self._unlabelled = 0
         outside: list[Band] = []
+        named = set()
         for band in bands:
             room = (band["end"] - band["start"]) * self._scale - PADDING
-            (self._inside if _width_of(band["label"]) <= room else outside).append(band)
+            labels = [band["label"]]
+            if band["count"] == 1 and band["name"] in named:  # its colour says what it repeats
+                labels.append(_core.format_duration(band["end"] - band["start"]))
+            named.add(band["name"])
+            if label := next((each for each in labels if _width_of(each) <= room), None):
+                self._inside.append((band, label))
+            else:
+                outside.append(band)
         # Labels point away from the nearer edge. The innermost go first, so that those after
         # them can pass over their shorter leaders.
         divide = 0.7 * width
@@ -66,8 +75,8 @@ class Ribbon:
             linewidth=0.4,
             clip_on=False,
         )
-        for band in self._inside:
-            _write(axes, self._middle(band), self._centre(band["lane"]), band["label"], "center")
+        for band, label in self._inside:
+            _write(axes, self._middle(band), self._centre(band["lane"]), label, "center")
         for callout in self._callouts:
             level = self._lanes * LANE + 3 + (callout.row + 0.5) * ROW
             foot = self._centre(callout.lane) + LANE / 2 - 1

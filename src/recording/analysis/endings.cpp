@@ -72,11 +72,14 @@ std::vector<Limit> tightest_first(const Limits& limits, bool killing) {
 /// The limits that may have caused an out-of-memory error.
 std::string limits_to_blame(const Limits& limits, const Event& error) {
   if (classify_failure("", error.text).side == Side::card) return "";
+  const bool was_killed = error.witness == Witness::kernel;
   std::vector<std::string> each;
-  for (const Limit& limit : tightest_first(limits, error.witness == Witness::kernel)) {
-    each.push_back(to_string(limit));
-  }
-  return each.empty() ? "" : fmt::format(" Host memory was limited {}.", fmt::join(each, " and "));
+  for (const Limit& limit : tightest_first(limits, was_killed)) each.push_back(to_string(limit));
+  if (each.empty()) return "";
+  const bool has_ulimit = !was_killed && (limits.data || limits.address_space);
+  return fmt::format(
+      " Host memory was limited {}.{}", fmt::join(each, " and "),
+      has_ulimit ? " ulimit counts what is mapped, and a peak what is resident." : "");
 }
 
 std::string account_of(const Event& error) {

@@ -105,7 +105,8 @@ class Cutter {
     add({.kind = EventKind::end,
          .time = span.end,
          .phase = begin,
-         .finished = span.finished || span.end > last_});
+         .finished = span.finished || span.end > last_,
+         .ending = {.failed = span.failed && span.end <= last_}});
   }
 
   /// A problem that began earlier may have lasted.

@@ -28,6 +28,7 @@ class Builder {
     if (draft.open > 0 || draft.shared) draft.span.reports.push_back(&event);
     if (event.kind == EventKind::end && !draft.is_mark) {
       close(draft, event.time, event.finished);
+      draft.span.failed = draft.span.failed || event.ending.failed;
       ended_.insert(started_.extract(found));
     }
   }

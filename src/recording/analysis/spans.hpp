@@ -14,7 +14,8 @@ struct Span {
   std::string_view name;
   Micros start = 0;
   Micros end = 0;
-  bool finished = false;
+  bool finished = false;  ///< Whether its processes lived to end it.
+  bool failed = false;    ///< Whether an error left it.
   std::optional<std::size_t> parent;
   std::vector<const Event*> reports;  ///< Its peaks, and any failure that struck it.
 };

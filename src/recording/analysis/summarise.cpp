@@ -90,7 +90,7 @@ Summary::Phase to_phase(const Span& span, const Contents& contents, const Tallie
           .start = to_seconds(span.start),
           .duration = to_seconds(span.end - span.start),
           .parent = span.parent,
-          .finished = span.finished,
+          .finished = span.finished && !span.failed,
           .devices = {peaks.begin() + host_slot + 1, peaks.end()},
           .host = peaks[host_slot]};
 }

@@ -48,13 +48,13 @@ std::optional<Summary::Note> growth_in(const PhaseGroup& group, const Summary::D
     if (peak && repeat->finished) peaks.push_back(*peak);
   }
   if (!keeps_rising(peaks) || peaks.back() <= peaks.front()) return std::nullopt;
-  const double steps = static_cast<double>(group.repeats.size() - 1);
+  const double steps = static_cast<double>(peaks.size() - 1);
   return Summary::Note{
       "growth",
       fmt::format("Memory on {} rises with each \"{}\": from {} to {} over {} repeats, about {} "
                   "each. Something may be kept from one to the next; brim.holders() lists tensors.",
                   device.id, group.name, to_string(peaks.front()), to_string(peaks.back()),
-                  group.repeats.size(), to_string((peaks.back() - peaks.front()) * (1 / steps))),
+                  peaks.size(), to_string((peaks.back() - peaks.front()) * (1 / steps))),
       group.name};
 }
 

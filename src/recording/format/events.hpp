@@ -90,7 +90,7 @@ struct Event {
   std::vector<Measured> peaks;
   Witness witness = Witness::program;
   std::optional<bool> survived;  ///< Whether the writer went on after this failure.
-  Ending ending;                 ///< Of a stop.
+  Ending ending;                 ///< Of a stop. An end has `failed` if an error left its phase.
 
   [[nodiscard]] bool starts_a_phase() const {
     return kind == EventKind::mark || kind == EventKind::begin;

@@ -35,6 +35,16 @@ TEST_CASE("a C++ program records its phases and reads them back") {
   CHECK_THROWS_AS(static_cast<void>(record(path, {.devices = {{"cpu"}}})), Error);
 }
 
+TEST_CASE("a phase that an exception leaves is not finished") {
+  const Recording run = record({}, {.devices = {{"cpu"}}});
+  const auto step = [] {
+    const auto failing = phase("step");
+    throw Error{"no"};
+  };
+  CHECK_THROWS_AS(step(), Error);
+  CHECK_FALSE(run.summary().phases.at(0).finished);
+}
+
 TEST_CASE("threads mark and read at once, while recordings start and stop") {
   constexpr int writers = 3;
   constexpr std::int64_t enough = 10;

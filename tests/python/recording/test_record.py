@@ -140,6 +140,22 @@ def test_the_decorator_covers_an_asynchronous_generator():
     ]
 
 
+def test_a_leak_is_noted_though_it_cuts_the_last_repeat_short(tmp_path):
+    code = """
+        import brim
+
+        kept = []
+        with brim.record("run.brim"):
+            for size in [20 << 20] * 6 + [1 << 60]:
+                with brim.phase("epoch"):
+                    kept.append(b"x" * size)
+    """
+    python(code, cwd=tmp_path, status=1)
+    summary = report(tmp_path / "run.brim")
+    assert [phase["finished"] for phase in summary["phases"]] == [True] * 6 + [False]
+    assert notes(summary)["growth"]["phase"] == notes(summary)["out_of_memory"]["phase"] == "epoch"
+
+
 def test_phases_from_many_threads_all_arrive():
     def work():
         for _ in range(20):

@@ -132,6 +132,14 @@ def test_with_no_gpu_short_phases_beside_long_ones_all_get_clear_labels(tmp_path
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
 
 
+def test_narrow_repeats_are_named_once_and_then_give_their_durations(tmp_path):
+    writer = Writer(gpus=0).samples(0, 40, lambda time, slot: GiB)
+    for start in range(10, 20, 2):
+        writer.phase("epoch", start, start + 2)
+    figure = brim.read(writer.save(tmp_path / "run.brim", stop=40)).plot()
+    assert [text.get_text() for text in figure.axes[0].texts] == ["2.0s"] * 4 + ["epoch (2.0s)"]
+
+
 def test_one_spike_and_ten_thousand_phases_survive_reduction(tmp_path):
     writer = Writer().samples(
         0, 2000, lambda time, slot: (70 if round(time * 10) == 7777 else 10) * GiB

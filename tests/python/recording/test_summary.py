@@ -128,7 +128,11 @@ def test_a_death_is_set_beside_the_limit_on_host_memory(tmp_path, limits, held, 
 @pytest.mark.parametrize(
     ("error", "blamed"),
     [
-        ({"text": "MemoryError"}, "to 1.0 GiB by ulimit -d and to 8.0 GiB by a cgroup."),
+        (
+            {"text": "MemoryError"},
+            "to 1.0 GiB by ulimit -d and to 8.0 GiB by a cgroup. ulimit counts what is mapped, "
+            "and a peak what is resident.",
+        ),
         ({"witness": "kernel"}, "to 8.0 GiB by a cgroup."),
         ({"text": "OutOfMemoryError: CUDA out of memory."}, ""),
     ],
