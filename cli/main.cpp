@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "commands.hpp"
+#include "support/misspelling.hpp"
 #include "text/printable.hpp"
 
 namespace brim::cli {
@@ -59,7 +60,8 @@ int run(const std::vector<std::string>& arguments) {
     const std::string name = chosen.empty() ? "" : chosen.front()->get_name() + " ";
     std::string_view what = error.what();
     if (what.starts_with("brim: ")) what.remove_prefix(what.find(' ') + 1);
-    return fail(fmt::format("{}\nRun `brim {}--help` for usage.", what, name), exit_misuse);
+    const std::string cause = unknown_word(app).value_or(std::string{what});
+    return fail(fmt::format("{}\nRun `brim {}--help` for usage.", cause, name), exit_misuse);
   }
   for (const Command& command : commands) {
     if (command.parser->parsed()) return command.run();

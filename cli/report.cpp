@@ -94,6 +94,7 @@ Command add_report(CLI::App& app) {
           "Leave out what came after")
       ->type_name("T");
   parser->footer(
+      "-o replaces a file that is there, unless that is a recording or one of the inputs.\n\n"
       "Examples:\n"
       "  brim report run.brim -o run.html\n"
       "  brim report run.brim --since -5m -o end.png\n"

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 from collections.abc import Callable
 
 from . import _core, frameworks
@@ -42,6 +43,7 @@ def calibrate(
         DoesNotFit: If even one item of `min_length` is too much.
     """
     require_callable(run, "run")
+    _require_parameters(run, has_lengths=max_length is not None)
     calibration = _core.Calibration(
         None if max_length is None else as_int(max_length, "max_length"),
         as_int(min_length, "min_length"),
@@ -79,3 +81,15 @@ def calibrate(
     profile = measured_here(calibration.profile())
     log.info("calibrated:\n%s", profile)
     return profile
+
+
+def _require_parameters(run: Callable[..., object], *, has_lengths: bool) -> None:
+    try:
+        signature = inspect.signature(run, follow_wrapped=False)
+    except ValueError:  # Some built-in functions have none.
+        return
+    try:
+        signature.bind(*((1, 1) if has_lengths else (1,)))
+    except TypeError:
+        wanted = "(batch_size, length) with" if has_lengths else "(batch_size) without"
+        raise TypeError(f"run must take {wanted} max_length, but takes {signature}") from None

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <stdexcept>
 
 #include "sizing/shape.hpp"
@@ -13,9 +14,9 @@ Budget checked(Budget budget) {
   if (const double* share = std::get_if<double>(&budget)) {
     if (*share > 0 && *share <= 1) return budget;
     throw std::invalid_argument{fmt::format(
-        "budget={} is not a share of the available memory, above 0 and at most 1.0. For a size, "
+        "budget={}{} is not a share of the available memory, above 0 and at most 1.0. For a size, "
         "give whole bytes or text such as \"6GiB\".",
-        *share)};
+        *share, std::fmod(*share, 1) == 0 && *share < 1e16 ? ".0" : "")};
   }
   if (std::get<Bytes>(budget) >= 1_KiB) return budget;
   throw std::invalid_argument{fmt::format(

@@ -78,9 +78,10 @@ std::string describe_account(const Verdict& verdict, const Facts& facts) {
     table.add_row({fmt::format("  {}", titles[part]), to_string(size),
                    fmt::format("{:.0f}%", 100 * (size / account.peak))});
   }
-  return fmt::format("Where the peak of {} went{}:\n{}{}", to_string(account.peak),
-                     verdict.fits == false ? ", before it ran out" : "", table.to_string(),
-                     listed("What to change", advise(verdict, facts)));
+  const char* moment = ", before it ended";
+  if (verdict.fits) moment = *verdict.fits ? "" : ", before it ran out";
+  return fmt::format("Where the peak of {} went{}:\n{}{}", to_string(account.peak), moment,
+                     table.to_string(), listed("What to change", advise(verdict, facts)));
 }
 
 std::string next_steps(const Verdict& verdict, const Facts& facts) {
