@@ -42,9 +42,13 @@ int run(const std::vector<std::string>& arguments) {
 #if CLI11_VERSION_MAJOR * 100 + CLI11_VERSION_MINOR >= 206
   app.get_formatter()->enable_footer_formatting(false);  // It would break the examples' lines.
 #endif
-  const Command commands[] = {add_status(app), add_top(app),    add_record(app),
-                              add_mark(app),   add_report(app), add_simulate(app),
-                              add_fit(app),    add_serve(app),  add_doctor(app)};
+  std::vector<std::string> words = with_default_command(arguments);
+  std::vector<Command> commands{add_status(app)};
+  if (words.back() != "status") {  // which is polled, and should not pay for the other parsers
+    commands.insert(commands.end(),
+                    {add_top(app), add_record(app), add_mark(app), add_report(app),
+                     add_simulate(app), add_fit(app), add_serve(app), add_doctor(app)});
+  }
   app.footer(
       "`brim` alone is `brim status`. `brim SUBCOMMAND --help` has its options.\n\n"
       "Examples:\n"
@@ -52,7 +56,7 @@ int run(const std::vector<std::string>& arguments) {
       "  brim record -- python train.py\n"
       "  brim fit --gpu l4 -- python train.py --batch-size {}");
   try {
-    app.parse(with_default_command(arguments));
+    app.parse(words);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
