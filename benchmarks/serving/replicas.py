@@ -56,8 +56,11 @@ class Limited(Entities):
     async def share_of_budget(self, size: int) -> float:
         """What so many of the longest requests cost, by the kernel's count and not the profile's.
 
-        Ray's threads allocate beside the model, so this is the lesser of two readings.
+        Ray's threads allocate beside the model, so this is the lesser of two readings. The limit
+        is lifted meanwhile, since the load may have left the heap with no room under it.
         """
+        limit = resource.getrlimit(resource.RLIMIT_DATA)
+        resource.setrlimit(resource.RLIMIT_DATA, (limit[1], limit[1]))
         costs = []
         for _ in range(2):
             brim.free_memory()
@@ -66,6 +69,7 @@ class Limited(Entities):
             with brim._core.SteadyHeap():  # as the Batcher runs a batch that is near its budget
                 self.unwatched([[0] * LONGEST] * size)
             costs.append(status("VmHWM") - before)
+        resource.setrlimit(resource.RLIMIT_DATA, limit)
         return min(costs) / BUDGET
 
     async def a_whole_burst_fits(self) -> bool:
