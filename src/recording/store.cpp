@@ -113,7 +113,8 @@ std::string title_of(const std::vector<std::string>& command) {
   for (std::size_t i = 1; i < command.size(); ++i) {
     const fs::path word = command[i];
     if (i == 2 && command[1] == "-m") return title + " -m " + command[i];
-    if (command[i].find_first_of(" \n=") != std::string::npos) continue;
+    const bool may_be_code = command[i].find_first_of(" \n=") != std::string::npos;
+    if (std::error_code absent; may_be_code && !fs::is_regular_file(word, absent)) continue;
     if (word.extension() == ".py" || word.extension() == ".sh") {
       return title + " " + word.filename().string();
     }

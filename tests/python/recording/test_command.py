@@ -66,6 +66,12 @@ def test_only_the_programs_name_is_kept_of_its_command_line(tmp_path):
     assert b"hunter2" not in (tmp_path / "run.brim").read_bytes()
 
 
+def test_a_script_with_a_space_in_its_path_is_told_from_code(tmp_path):
+    (tmp_path / "my job.py").touch()
+    brim("record", "-o", "run.brim", "--", "true", "key=hunter2; x.py", "my job.py", cwd=tmp_path)
+    assert report(tmp_path / "run.brim")["title"] == "true my job.py"
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
