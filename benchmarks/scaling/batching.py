@@ -31,7 +31,7 @@ def planning(count: int) -> Callable[[], object]:
 
 
 CASES = {
-    "`map`, by items": (100_000, mapping),
-    "`imap`, by items": (100_000, streaming),
-    "`Profile.batches`, by items": (1_000_000, planning),
+    "map: items": (100_000, mapping),
+    "imap: items": (100_000, streaming),
+    "Profile.batches: items": (1_000_000, planning),
 }

@@ -50,6 +50,6 @@ def read_source(lines: int) -> Callable[[], object]:
 
 
 CASES = {
-    "simulate five steps of a model (layers)": (300, train),
-    "find where ranks differ in a script (lines)": (1_000, read_source),
+    "brim simulate, five steps: layers": (300, train),
+    "brim simulate, comparing ranks: lines of a script": (1_000, read_source),
 }

@@ -47,7 +47,7 @@ def table(rounds: int) -> Callable[[], object]:
 
 
 CASES = {
-    "Record phases from Python, and summarise them": (3_000, phases),
-    "Summarise an nvidia-smi log of 8 GPUs, by its seconds": (10_000, log),
-    "Export a recording of 8 GPUs as CSV, by its samples of each": (10_000, table),
+    "record and summary: phases": (3_000, phases),
+    "read and summary: seconds of a log of 8 GPUs": (10_000, log),
+    "export as CSV: samples of each of 8 GPUs": (10_000, table),
 }

@@ -25,7 +25,7 @@ def isolated_result(size: int) -> Callable[[], object]:
 
 
 CASES = {
-    "holders names every array in a list": (10_000, holders_of_a_list),
-    "holders names every array in a chain": (10_000, holders_of_a_chain),
-    "isolated returns arrays of 2 KiB": (10_000, isolated_result),
+    "holders: arrays in a list": (10_000, holders_of_a_list),
+    "holders: arrays in a chain": (10_000, holders_of_a_chain),
+    "isolated: arrays of 2 KiB returned": (10_000, isolated_result),
 }

@@ -26,6 +26,6 @@ def from_clients(count: int, clients: int) -> Callable[[], None]:
 
 
 CASES = {
-    "Batcher: answer requests from 64 clients": (2000, lambda count: from_clients(count, 64)),
-    "Batcher: answer requests that all wait at once": (2000, lambda n: from_clients(n, n)),
+    "Batcher: requests from 64 clients": (2000, lambda count: from_clients(count, 64)),
+    "Batcher: requests that all wait at once": (2000, lambda n: from_clients(n, n)),
 }

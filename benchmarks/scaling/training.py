@@ -21,4 +21,4 @@ def one_batch(count: int) -> Callable[[], float]:
     return lambda: accumulator.backward(examples, loss)
 
 
-CASES = {"Accumulator: split one batch of examples": (2000, one_batch)}
+CASES = {"Accumulator: examples in one batch": (2000, one_batch)}
