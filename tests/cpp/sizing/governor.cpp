@@ -32,7 +32,7 @@ TEST_CASE("the governor allows for a batch that is alive while the next is made"
   auto random = seeded(12);
   for (int trial = 0; trial < 500; ++trial) {
     const Bytes per_item = 1_MiB * static_cast<double>(log_uniform(random, 40));
-    std::int64_t size = log_uniform(random, static_cast<std::int64_t>(8_GiB / per_item));
+    std::int64_t size = log_uniform(random, 8_GiB / per_item);
     Bytes held = per_item * static_cast<double>(size);
     Governor governor;
     double usage = 0;
