@@ -106,6 +106,7 @@ _IN_A_MIRROR = [
 ]
 _ON_ANY_DEVICE = [
     Hook("huggingface_hub.hf_api", "confinement.uploads:adapt", "a push may reach the Hub or fail"),
+    Hook("torch", "outcome.shutdown:adapt", "the program may abort as it exits"),
     # Last, as its hook on the last step ends the process.
     Hook("torch", "outcome.steps:adapt", "optimizer steps were not counted"),
 ]

@@ -135,6 +135,11 @@ def test_what_the_card_lacks_or_guesses_is_named():
     assert "cudaIpcGetMemHandle" in lacking
 
 
+def test_an_autograd_thread_that_is_late_at_exit_does_not_cost_the_answer():
+    report = simulate(Path(__file__).with_name("programs") / "late_autograd.py")
+    assert (report.fits, report.uncertain) == (True, [])
+
+
 def test_reads_that_can_steer_are_reported_with_their_lines():
     program = Path(__file__).with_name("programs") / "reads.py"
     lines = enumerate(program.read_text().splitlines(), 1)

@@ -1,0 +1,35 @@
+"""Letting PyTorch's threads come to rest before Python shuts down.
+
+The thread that ran a backward pass takes the GIL to drop it, after `backward()` has returned. If
+Python has begun to shut down by then, the process aborts, and a run that fitted has no answer.
+"""
+
+import atexit
+import threading
+import time
+from pathlib import Path
+
+from ..patching import Library
+
+_PATIENCE = 10  # In seconds. A daemon thread may keep them busy for ever.
+
+
+def adapt(pytorch: Library) -> None:
+    atexit.register(pytorch.guarded(_wait_for_threads))
+
+
+def _wait_for_threads() -> None:
+    deadline = time.monotonic() + _PATIENCE
+    own = str(threading.get_native_id())
+    others = [thread for thread in Path("/proc/self/task").iterdir() if thread.name != own]
+    while any(map(_is_pytorch_at_work, others)) and time.monotonic() < deadline:
+        time.sleep(0.005)
+
+
+def _is_pytorch_at_work(thread: Path) -> bool:
+    """Reading releases the GIL, so a thread that waits for it is seen as running."""
+    try:
+        name, _, fields = (thread / "stat").read_bytes().partition(b"(")[2].rpartition(b") ")
+    except (FileNotFoundError, ProcessLookupError):  # It has ended.
+        return False
+    return name.startswith((b"pt_autograd", b"pt_gloo")) and not fields.startswith(b"S")
