@@ -1,22 +1,25 @@
-"""Ends while the autograd thread waits for the GIL, as happens by chance on a busy machine."""
+"""Ends while the card's autograd thread needs the GIL, as happens by chance on a busy machine."""
 
-import ctypes
-import os
-import sys
-from pathlib import Path
+import threading
+import time
 
 import torch
 
-sleep_holding_the_gil = ctypes.PyDLL(None).usleep
+busy = threading.Event()
 
-# On one core, the thread then runs only while this one sleeps.
-os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-weight = torch.ones(4, device="cuda", requires_grad=True)
-weight.sum().backward()
-for thread in Path("/proc/self/task").iterdir():
-    if "autograd" in (thread / "comm").read_text():
-        os.sched_setscheduler(int(thread.name), os.SCHED_IDLE, os.sched_param(0))
 
-sys.setswitchinterval(1)
-weight.sum().backward()
-sleep_holding_the_gil(200_000)
+def keep_busy(_):
+    busy.set()
+    end = time.monotonic() + 2
+    while time.monotonic() < end:
+        torch.ones(4)  # Releases the GIL, and takes it again inside PyTorch.
+
+
+on_card = torch.ones(4, device="cuda", requires_grad=True)
+on_card.register_hook(keep_busy)
+# The caller of `backward()` sleeps for good, so only PyTorch's own thread is left running.
+on_host = torch.ones(4, requires_grad=True)
+on_host.register_hook(lambda _: threading.Event().wait())
+losses = [on_host.sum(), on_card.sum()]
+threading.Thread(target=torch.autograd.backward, args=[losses], daemon=True).start()
+assert busy.wait(60)
