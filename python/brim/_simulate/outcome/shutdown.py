@@ -5,7 +5,6 @@ Python has begun to shut down by then, the process aborts, and a run that fitted
 """
 
 import atexit
-import threading
 import time
 from pathlib import Path
 
@@ -20,9 +19,8 @@ def adapt(pytorch: Library) -> None:
 
 def _wait_for_threads() -> None:
     deadline = time.monotonic() + _PATIENCE
-    own = str(threading.get_native_id())
-    others = [thread for thread in Path("/proc/self/task").iterdir() if thread.name != own]
-    while any(map(_is_pytorch_at_work, others)) and time.monotonic() < deadline:
+    threads = list(Path("/proc/self/task").iterdir())
+    while any(map(_is_pytorch_at_work, threads)) and time.monotonic() < deadline:
         time.sleep(0.005)
 
 
