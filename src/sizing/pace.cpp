@@ -14,50 +14,64 @@ constexpr double far_faster = 1.7;
 
 }  // namespace
 
+double Pace::Timing::rate() const {
+  return static_cast<double>(work) / std::max(time.count(), 1e-9);
+}
+
 void Pace::observe(std::int64_t items, std::int64_t work, Seconds time) {
-  const double rate = static_cast<double>(work) / std::max(time.count(), 1e-9);
-  const std::int64_t length = work / items;
-  if (rates_.empty()) settle(work, length, time);
+  const Timing batch{work, work / items, time};
+  if (rates_.empty()) settled_ = batch;
 
   // The same work of much shorter items takes far longer, so the long ones were not worth their
   // length: a model may cut them short. The search starts again from a batch as quick as theirs.
-  if (length * 3 < length_ && time > time_ * 3.0 * std::max<std::int64_t>(work / settled_, 1)) {
-    const auto as_quick = static_cast<std::int64_t>(static_cast<double>(work) * (time_ / time));
+  if (batch.length * 3 < settled_.length &&
+      time > settled_.time * 3.0 * std::max<std::int64_t>(work / settled_.work, 1)) {
+    const auto as_quick = static_cast<std::int64_t>(batch.rate() * settled_.time.count());
     *this = {};
-    settled_ = std::max(as_quick, length);
+    settled_.work = std::max(as_quick, batch.length);
     rest_ = 1;
     return;
   }
 
-  const bool is_a_try = items > 1 && work > settled_ + settled_ / 3;
-  if (!is_a_try) {
-    // A batch cut short by its padding, or by memory, is slower for that reason.
-    if (work > settled_ / 2) rates_.push_back(rate);
-    if (rates_.size() > rates_kept) rates_.erase(rates_.begin());
-    if (rest_ > 0) --rest_;
+  const bool is_a_try = items > 1 && work > settled_.work + settled_.work / 3;
+  if (is_a_try) {
+    // The machine itself may have sped up, which the next batch will show. Only a leap from the
+    // one batch just before is taken at its word.
+    const bool leapt = rates_.size() == 1 && gain(batch) >= far_faster;
+    if (leapt || gain(batch) < clearly_faster) {
+      judge(batch);
+    } else {
+      promising_ = batch;
+    }
     return;
   }
 
-  const double gain = rate / std::ranges::max(rates_);
-  if (gain >= clearly_faster) {
-    settle(work, length, time);
-    step_ = gain >= far_faster ? 4 : 2;
-    rates_ = {rate};
+  if (rest_ > 0) --rest_;
+  // A batch cut short by its padding, or by memory, is slower for that reason.
+  if (work <= settled_.work / 2) return;
+  rates_.push_back(batch.rate());
+  if (rates_.size() > rates_kept) rates_.erase(rates_.begin());
+  if (promising_) judge(*promising_);
+}
+
+double Pace::gain(const Timing& tried) const { return tried.rate() / std::ranges::max(rates_); }
+
+void Pace::judge(Timing tried) {
+  promising_.reset();
+  const double gained = gain(tried);
+  if (gained >= clearly_faster) {
+    settled_ = tried;
+    step_ = gained >= far_faster ? 4 : 2;
+    rates_ = {tried.rate()};
     failed_tries_ = 0;
     // One timing may be a slow one, and would make the next try look better than it is.
-    rest_ = gain >= far_faster ? 0 : 2;
+    rest_ = gained >= far_faster ? 0 : 2;
   } else if (++failed_tries_ == tries) {
     step_ = 2;
     failed_tries_ = 0;
     rest_ = next_rest_;
     next_rest_ = std::min<std::int64_t>(next_rest_ * 4, 1024);
   }
-}
-
-void Pace::settle(std::int64_t work, std::int64_t length, Seconds time) {
-  settled_ = work;
-  length_ = length;
-  time_ = time;
 }
 
 }  // namespace brim

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "brim/units.hpp"
@@ -9,23 +10,33 @@
 namespace brim {
 
 /// Work is a batch's size times its length. Pace settles on an amount, and now and then tries a
-/// larger one, which it keeps if the work then goes clearly faster.
+/// larger one, which it keeps if that went clearly faster than the batches before and after it.
 class Pace {
  public:
   /// How much to give the next batch.
-  [[nodiscard]] std::int64_t work() const { return rest_ > 0 ? settled_ : settled_ * step_; }
+  [[nodiscard]] std::int64_t work() const {
+    return rest_ > 0 || promising_ ? settled_.work : settled_.work * step_;
+  }
 
   /// The largest amount that has proved worth it.
-  [[nodiscard]] std::int64_t settled() const { return settled_; }
+  [[nodiscard]] std::int64_t settled() const { return settled_.work; }
 
   void observe(std::int64_t items, std::int64_t work, Seconds time);
 
  private:
-  void settle(std::int64_t work, std::int64_t length, Seconds time);
+  struct Timing {
+    std::int64_t work = 0;
+    std::int64_t length = 0;
+    Seconds time{};
 
-  std::int64_t settled_ = 0;
-  std::int64_t length_ = 0;  ///< Of the batch that settled it.
-  Seconds time_{};           ///< Of that batch too.
+    [[nodiscard]] double rate() const;
+  };
+
+  [[nodiscard]] double gain(const Timing& tried) const;
+  void judge(Timing tried);
+
+  Timing settled_;
+  std::optional<Timing> promising_;  ///< A try that has yet to beat the batch after it.
   std::int64_t step_ = 2;
   std::vector<double> rates_;  ///< Of the latest batches at the settled amount.
   int failed_tries_ = 0;

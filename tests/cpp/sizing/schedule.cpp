@@ -87,6 +87,23 @@ TEST_CASE("where larger is no faster, batches stop growing, on a noisy machine t
   CHECK(simulation.typical_size() <= 64);
 }
 
+TEST_CASE("a machine that speeds up during a try does not make larger batches seem faster") {
+  const auto typical_size = [](std::size_t from_batch, double speed) {
+    Simulation simulation;
+    simulation.time = [&](Shape shape) {
+      const double now = simulation.finished.size() < from_batch ? 1 : speed;
+      return Seconds{static_cast<double>(200 + shape.work()) * 1e-5 / now};
+    };
+    simulation.run(alike(5000, 64));
+    return simulation.typical_size();
+  };
+  const std::int64_t steady = typical_size(0, 1);
+  for (std::size_t from_batch = 0; from_batch < 60; ++from_batch) {
+    CAPTURE(from_batch);
+    CHECK(typical_size(from_batch, 1.25) <= steady);
+  }
+}
+
 TEST_CASE("an item that is not worth its length does not set the pace") {
   Simulation simulation;
   simulation.room = [](std::size_t) { return 8192_GiB; };
