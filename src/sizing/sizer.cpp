@@ -14,6 +14,9 @@ constexpr Bytes host_resolution = 1_MiB;
 /// A resource limit also counts memory that is mapped and never touched, such as threads' stacks.
 constexpr Bytes untouched_mappings = 512_MiB;
 
+/// Less than this is not worth a walk through the heap.
+constexpr Bytes least_creep = 16_MiB;
+
 /// A batch that only just fitted leaves nothing for the next length, which fragments differently.
 constexpr double share_for_cache = 0.98;
 
@@ -43,6 +46,7 @@ void Sizer::read(std::vector<Reading> readings) {
   for (Reading& reading : readings) {
     Track& track = tracks_[reading.device];
     track.reading = std::move(reading);
+    if (track.released) track.held_when_fresh = track.reading.held;
     if (state_.find(track.reading.device) != nullptr) update_account(track.reading);
     if (track.failed_with && track.reading.available() > *track.failed_with * 1.2) {
       track.failed_with.reset();  // a neighbour was to blame, and has left
@@ -81,11 +85,17 @@ Preparation Sizer::prepare(Shape shape, std::optional<std::int64_t> index) {
     const double margin = is_host(device) ? 6 : 2;
     const bool is_near_limit = expected && *expected * margin > budget - track.reading.cached;
     track.released = options_.calibrating || second_try_ || !expected || is_near_limit ||
-                     *expected > track.measured_up_to * 1.5;
+                     *expected > track.measured_up_to * 1.5 || heap_has_crept(track, *expected);
     if (track.released) preparation.release.push_back(device);
     if (is_host(device) && is_sizing()) prepare_host(track, is_near_limit, preparation);
   }
   return preparation;
+}
+
+/// Each new shape leaves free blocks in the C heap that fit no other, and they stay resident.
+bool Sizer::heap_has_crept(const Track& track, Bytes expected) const {
+  return is_host(track.reading.device) && !has_a_card() &&
+         track.reading.held - track.held_when_fresh > std::max(expected * 0.25, least_creep);
 }
 
 void Sizer::prepare_host(Track& track, bool is_near_limit, Preparation& preparation) {

@@ -113,6 +113,7 @@ class Sizer {
     std::optional<Bytes> failed_with;  ///< What was available when a batch last ran out here.
     bool held_to_budget = false;       ///< Whether the current batch fails far past its budget.
     bool released = false;             ///< For the current batch.
+    Bytes held_when_fresh;             ///< After the last batch that began from an empty cache.
     bool warned_of_growth = false;
     Scout scout;
     bool is_blind = false;  ///< Whether a peak above the budget has hidden a cost.
@@ -132,6 +133,7 @@ class Sizer {
   void watch_growth(Track& track);
   [[nodiscard]] const Cost* culprit(const std::vector<Cost>& costs, Side side) const;
   [[nodiscard]] bool has_a_card() const;
+  [[nodiscard]] bool heap_has_crept(const Track& track, Bytes expected) const;
   void prepare_host(Track& track, bool is_near_limit, Preparation& preparation);
   [[nodiscard]] Verdict try_alone_again_or(Shortfall shortfall);
 

@@ -138,6 +138,25 @@ TEST_CASE("a probe that went on only by evicting the cache proves no larger batc
   }
 }
 
+TEST_CASE("a heap that keeps freed blocks is trimmed now and then, and a steady one never") {
+  for (const Bytes kept_by_each : {Bytes{}, 4_MiB}) {
+    Sizer sizer{{}, nullptr};
+    Bytes idle;
+    int trims = 0;
+    for (int batch = 0; batch < 100; ++batch) {
+      sizer.read({{.device = "cpu", .total = 64_GiB, .held = 1_GiB + idle, .spare = 32_GiB}});
+      if (!sizer.prepare({1, 1}, std::nullopt).release.empty()) {
+        idle = {};
+        if (batch >= 10) ++trims;
+      }
+      (void)sizer.succeeded({{"cpu", 40_MiB, 40_MiB, 40_MiB}});
+      idle += kept_by_each;
+      CHECK(idle <= 24_MiB);
+    }
+    CHECK(trims <= (kept_by_each == Bytes{} ? 0 : 15));
+  }
+}
+
 TEST_CASE("the device that the error names is blamed, and not the one with less room") {
   Sizer sizer{{}, nullptr};
   sizer.read({{"cpu", 8_GiB, {}, {}, {}, 2_GiB}, {"cuda:0", 16_GiB, {}, {}, {}, 15_GiB}});
