@@ -16,7 +16,10 @@ from support.stand_in import FOR_EVER, LIBRARIES, LOST, MISMATCH, Card, Driver, 
 
 
 class Job:
-    """A recorded shell, on a driver whose readings the test changes as it goes."""
+    """A recorded shell, on a driver whose readings the test changes as it goes.
+
+    The driver goes on listing the shell after its end, so the last samples' share may be unknown.
+    """
 
     def __init__(self, driver, process, path):
         self.driver, self.process, self.path = driver, process, path
@@ -25,12 +28,24 @@ class Job:
     def run(self, line):
         self.process.stdin.write(f"{line}; echo\n")
         self.process.stdin.flush()
-        self.process.stdout.readline()
+        return self.process.stdout.readline()
+
+    def rows(self):
+        return package.read(self.path).to_pandas().query("device == 'cuda:0'")
 
     def until(self, holds):
         self.driver.save()
         while not holds(package.read(self.path).summary().to_dict()):
             time.sleep(0.1)
+
+    def until_sampled(self, used, share):
+        columns = ["memory_used", "job_memory"]
+        self.until(lambda _: list(self.rows()[columns].iloc[-1]) == [used, share])
+
+    def mark(self, name):
+        """Returns once the phase has a sample, so that no earlier one is still being taken."""
+        self.run(f"{BRIM} mark {name}")
+        self.until(lambda _: name in set(self.rows()["phase"]))
 
 
 @contextmanager
@@ -70,10 +85,10 @@ def test_the_jobs_memory_is_told_from_a_neighbours_phase_by_phase(tmp_path):
     with client("neighbour") as neighbour:
         cards = [Card(processes={neighbour: 10 * GiB}, utilization=90) for _ in range(2)]
         with recorded(tmp_path, cards) as job:
-            job.run(f"{BRIM} mark small")
+            job.mark("small")
             cards[0].processes[job.pid] = 2 * GiB
             job.until(lambda summary: summary["devices"][0]["job_memory_peak"] == 2 * GiB)
-            job.run(f"{BRIM} mark large")
+            job.mark("large")
             cards[0].processes[job.pid] = 5 * GiB
             job.until(lambda summary: summary["devices"][0]["job_memory_peak"] == 5 * GiB)
     summary = report(job.path)
@@ -86,19 +101,31 @@ def test_the_jobs_memory_is_told_from_a_neighbours_phase_by_phase(tmp_path):
 
 @pytest.mark.timeout(120)
 def test_a_phase_does_not_inherit_the_share_of_the_one_before(tmp_path):
-    def used_now():
-        rows = package.read(job.path).to_pandas()
-        return rows[rows["device"] == "cuda:0"]["memory_used"].iloc[-1]
-
     with client("neighbour") as neighbour:
         card = Card(processes={neighbour: 40 * GiB})
         with recorded(tmp_path, [card]) as job:
             for size in 30, 20, 10, 1:
                 card.processes[job.pid] = size * GiB
-                job.until(lambda summary: used_now() == card.used)
-    rows = package.read(job.path).to_pandas().query("device == 'cuda:0'")
-    assert (rows["job_memory"] <= rows["memory_used"] - 40 * GiB).all()
-    assert (rows["job_memory"].max(), rows["job_memory"].iloc[-1]) == (30 * GiB, GiB)
+                job.until_sampled(card.used, share=size * GiB)
+            rows = job.rows()
+    # At the rise, memory may have been read just before it and the processes just after.
+    falling = rows.loc[rows["memory_used"].idxmax() :]
+    assert set(falling["memory_used"]) == {70 * GiB, 60 * GiB, 50 * GiB, 41 * GiB}
+    assert (falling["job_memory"] <= falling["memory_used"] - 40 * GiB).all()
+
+
+@pytest.mark.timeout(120)
+def test_the_share_is_unknown_while_the_driver_lists_a_process_that_has_ended(tmp_path):
+    card = Card()
+    with recorded(tmp_path, [card]) as job:
+        worker = int(job.run("sleep 600 & printf $!"))
+        card.processes[worker] = 3 * GiB
+        job.until_sampled(3 * GiB, share=3 * GiB)
+        job.run(f"kill {worker}; wait")
+        job.until(lambda _: job.rows()["job_memory"].isna().iloc[-1])
+        card.processes.clear()
+        job.until_sampled(0, share=0)
+    assert report(job.path)["devices"][0]["job_memory_peak"] == 3 * GiB
 
 
 @pytest.mark.parametrize("card", [Card(processes={2**22 + 7: 9 * GiB}), Card(unowned=9 * GiB)])
