@@ -1,4 +1,5 @@
 import os
+import signal
 
 from hypothesis import settings
 
@@ -7,6 +8,10 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # Otherwise transformers fetches compiled kernels for a model on a card, and a mirror may have none.
 os.environ.setdefault("USE_HUB_KERNELS", "NO")
+
+# Under nohup, the programs that tests hang up on would inherit SIG_IGN. A handler is not inherited.
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
