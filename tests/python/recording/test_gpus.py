@@ -107,11 +107,12 @@ def test_a_phase_does_not_inherit_the_share_of_the_one_before(tmp_path):
             for size in 30, 20, 10, 1:
                 card.processes[job.pid] = size * GiB
                 job.until_sampled(card.used, share=size * GiB)
-            rows = job.rows()
-    # At the rise, memory may have been read just before it and the processes just after.
-    falling = rows.loc[rows["memory_used"].idxmax() :]
-    assert set(falling["memory_used"]) == {70 * GiB, 60 * GiB, 50 * GiB, 41 * GiB}
-    assert (falling["job_memory"] <= falling["memory_used"] - 40 * GiB).all()
+            rows = job.rows().reset_index()
+    # One sample may have read the memory just before the rise, and the processes just after.
+    rows = rows.drop(rows["memory_used"].idxmax() - 1)
+    assert set(rows["memory_used"]) - {40 * GiB} == {70 * GiB, 60 * GiB, 50 * GiB, 41 * GiB}
+    assert (rows["job_memory"] <= rows["memory_used"] - 40 * GiB).all()
+    assert (rows["job_memory"].max(), rows["job_memory"].iloc[-1]) == (30 * GiB, GiB)
 
 
 @pytest.mark.timeout(120)
